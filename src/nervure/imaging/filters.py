@@ -11,10 +11,16 @@ from nervure.core.kernels import in_threads, kernel, spans, thread_count
 _NATIVE = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 
+def kernel_ready(pixels: Array) -> Array:
+    """A read-only view of the pixels, or a float32 copy if kernels are not compiled for their type or layout."""
+    view = np.ascontiguousarray(pixels, pixels.dtype if pixels.dtype in _NATIVE else np.float32).view()
+    view.flags.writeable = False
+    return view
+
+
 def gaussian(volume: Array, sigma: ArrayLike) -> Floats:
     """Blur a (z, y, x) volume into float32, with `sigma` in voxels for each axis and mirrored borders."""
-    source = np.ascontiguousarray(volume, volume.dtype if volume.dtype in _NATIVE else np.float32).view()
-    source.flags.writeable = False
+    source = kernel_ready(volume)
     taps = [gaussian_taps(s if n > 1 else 0.0) for s, n in zip(np.broadcast_to(sigma, 3), source.shape, strict=True)]
     mirrors = [np.pad(np.arange(n), len(t) - 1, "symmetric") for t, n in zip(taps, source.shape, strict=True)]
     out = np.empty(source.shape, np.float32)

@@ -13,9 +13,9 @@ import numpy as np
 
 from nervure.core.arrays import Array, Bools, Floats, Ints, Rng
 from nervure.core.forest import Forest, Kind
+from nervure.core.vectors import unit_vectors
 from nervure.phantoms.trees import wander
 from nervure.phantoms.tubes import Tubes, smooth_field
-from nervure.tracing.centring import unit_vectors
 
 NODE_STEP = 0.25  # µm
 NECK_PIECES = 6

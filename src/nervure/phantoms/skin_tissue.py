@@ -8,11 +8,11 @@ import numpy as np
 
 from nervure.core.arrays import Floats
 from nervure.core.errors import InputError
+from nervure.core.vectors import unit_vectors
 from nervure.models.markov import Markov
 from nervure.models.planar import TwoStep
 from nervure.phantoms.trees import STEP, wander
 from nervure.phantoms.tubes import Tubes, smooth_field
-from nervure.tracing.centring import unit_vectors
 
 END_HEIGHTS = (0.3, 0.88)  # shares of the living epidermis between which fibres end
 PLEXUS_DEPTHS = (7.0, 16.0)  # µm under the junction

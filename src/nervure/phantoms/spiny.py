@@ -11,13 +11,13 @@ from nervure.core.arrays import Array, Bools, Floats, Ints, Rng
 from nervure.core.errors import InputError
 from nervure.core.forest import Forest
 from nervure.core.image import Image
+from nervure.core.vectors import unit_vectors
 from nervure.imaging.filters import gaussian
 from nervure.phantoms.dendrites import MIX, NODE_STEP, TrueSpines, random_shaft, random_spines
 from nervure.phantoms.drawing import blank, draw
 from nervure.phantoms.microscope import Microscope, blur, brightness_at, expose
 from nervure.phantoms.trees import wander
 from nervure.phantoms.tubes import Tubes, smooth_field, specks
-from nervure.tracing.centring import unit_vectors
 
 CONFOCAL = Microscope(psf_xy=0.11, psf_z=0.3, haze=0.1, photons=150, background=1.5)
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nervure.core.arrays import Floats, Rng
 from nervure.core.forest import Forest, Kind
-from nervure.tracing.centring import unit_vectors
+from nervure.core.vectors import unit_vectors
 
 STEP = 0.5  # µm between nodes
 CLEARANCE = 3.0  # µm that a tree's branches keep from each other and from the box, so that its image has one reading

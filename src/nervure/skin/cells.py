@@ -8,8 +8,8 @@ from nervure.core.arrays import Bools, Floats
 from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.imaging.filters import gaussian
+from nervure.imaging.sampling import sample
 from nervure.skin.ground import Ground, coarsen, erode, places_in, running_median
-from nervure.tracing.centring import sample
 
 SMALLEST, LARGEST = 2.0, 8.0  # µm, of a body's radius
 SURROUND = 24.0  # µm over which the tissue around a body is measured

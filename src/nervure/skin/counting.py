@@ -12,6 +12,7 @@ from shapely.geometry.base import BaseGeometry
 from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.errors import InputError
 from nervure.core.forest import Forest, Kind
+from nervure.core.vectors import unit_vectors
 from nervure.morphometry.field import Field, at_border
 from nervure.skin.epidermis import Epidermis, areas_of, covers
 from nervure.skin.fibres import Fibres
@@ -19,7 +20,6 @@ from nervure.skin.forks import sharpen_forks
 from nervure.skin.innervation import Innervation
 from nervure.skin.splitting import Start, assemble, split
 from nervure.skin.twigs import PIGMENTED
-from nervure.tracing.centring import unit_vectors
 
 # All in µm. The junction is known to about DIP, so a fibre must pass it by more on both sides.
 DIP, RISE = 1.5, 3.5

@@ -11,12 +11,13 @@ from nervure.core.forest import Forest, Kind
 from nervure.core.image import Image
 from nervure.core.kernels import in_threads, kernel
 from nervure.imaging.filters import bin_image, gaussian
+from nervure.imaging.sampling import sample
 from nervure.morphometry.field import Field
 from nervure.skin.cells import find_cells, without_sheaves
 from nervure.skin.epidermis import Epidermis
 from nervure.skin.ground import COARSE, Ground, coarsen, erode, places_in, thinned
 from nervure.skin.twigs import with_hidden_twigs, without_granules
-from nervure.tracing.centring import relax, sample
+from nervure.tracing.centring import relax
 from nervure.tracing.methods import trace
 
 FINEST = 0.5  # µm: pixels are binned up to this, half an epidermal fibre's width

@@ -6,7 +6,7 @@ import numpy as np
 
 from nervure.core.arrays import Floats
 from nervure.core.forest import Forest
-from nervure.tracing.centring import unit_vectors
+from nervure.core.vectors import unit_vectors
 
 # µm from a fork between which a branch's own course is taken. Nearer, the tracer bends it towards its sister.
 BENT, STRAIGHT = 2.0, 10.0

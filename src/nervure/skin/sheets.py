@@ -11,10 +11,10 @@ from nervure.core.arrays import Array, Bools, Floats, Ints
 from nervure.core.image import Image
 from nervure.core.kernels import kernel
 from nervure.imaging.filters import gaussian
+from nervure.imaging.sampling import sample
 from nervure.skin.epidermis import Geometry
 from nervure.skin.ground import coarsen
 from nervure.skin.surfaces import Surface
-from nervure.tracing.centring import sample
 
 # µm between columns along a section, through its planes and from above, and between the samples of a column.
 ALONG, THROUGH, FROM_ABOVE, UP = 1.5, 3.0, 2.6, 1.0
@@ -124,27 +124,30 @@ def geometry_of(image: Image) -> Geometry:
     return "above" if tensor[2, 2] > np.linalg.eigvalsh(tensor[:2, :2])[1] else "section"
 
 
-def best_sheet(scores: Floats, sizes: Floats) -> Ints:
+def best_sheet(scores: Floats, sizes: Floats, detour: float | Floats = DETOUR) -> Ints:
     """The height in each column that gathers the most score, about 1 on a clear sheet, for the least detour.
 
-    Exact for one row of columns. For several, each sample's best total along the first axis is its score along
-    the second, as in semi-global matching.
+    `detour` may differ from sample to sample. Exact for one row of columns. For several, each sample's best total
+    along the first axis is its score along the second, as in semi-global matching.
     """
     used = np.flatnonzero((scores > 0).any(axis=(0, 1)))
     first, last = (used[0], used[-1]) if len(used) else (0, 0)
-    total = np.ascontiguousarray(scores[..., first : last + 1], np.float32)
+    total, tolls = (
+        np.array(each[..., first : last + 1], np.float32, order="C") for each in np.broadcast_arrays(scores, detour)
+    )
     for axis in (0, 1):
         if total.shape[0] > 1:
             rises = np.arange(int(STEEPEST * sizes[axis] / sizes[2]) + 1) * sizes[2] / sizes[axis]
-            total = _best_totals(total, (DETOUR * (np.hypot(1, rises) - 1)).astype(np.float32))
+            total = _best_totals(total, tolls, (np.hypot(1, rises) - 1).astype(np.float32))
             # Capped, so that a row which went astray can be outvoted by its neighbours.
             total = np.maximum(total - total.max(axis=2, keepdims=True), np.float32(-3))
-        total = np.ascontiguousarray(total.swapaxes(0, 1))
+        total, tolls = (np.ascontiguousarray(each.swapaxes(0, 1)) for each in (total, tolls))
     return np.asarray(first + total.argmax(axis=2))
 
 
 @kernel
-def _best_totals(scores: Array, costs: Array) -> Array:
+def _best_totals(scores: Array, tolls: Array, extras: Array) -> Array:
+    """A step that rises by k samples costs `extras[k]` times the larger toll of its two ends."""
     count, rows, height = scores.shape
     totals, best, reached = scores.copy(), np.empty(height, np.float32), np.empty(height, np.float32)
     for row in range(rows):
@@ -152,16 +155,18 @@ def _best_totals(scores: Array, costs: Array) -> Array:
             best.fill(0)
             for step in range(count):
                 at = count - 1 - step if backwards else step
+                here, there = tolls[at, row], tolls[max(at - 1, 0) if backwards else min(at + 1, count - 1), row]
                 peak = best.max()
                 for h in range(height):
                     totals[at, row, h] += best[h] - peak
                     reached[h] = best[h] = best[h] - peak + scores[at, row, h]
-                for rise in range(1, min(len(costs), height)):
-                    above, below, cost = best[rise:], reached[rise:], costs[rise]
+                for rise in range(1, min(len(extras), height)):
+                    above, below, extra = best[rise:], reached[rise:], extras[rise]
+                    up, down = there[rise:], here[rise:]
                     for h in range(height - rise):
-                        above[h] = max(above[h], reached[h] - cost)
+                        above[h] = max(above[h], reached[h] - extra * max(here[h], up[h]))
                     for h in range(height - rise):
-                        best[h] = max(best[h], below[h] - cost)
+                        best[h] = max(best[h], below[h] - extra * max(down[h], there[h]))
     return totals
 
 

@@ -5,11 +5,11 @@ import numpy as np
 from nervure.core.arrays import Floats
 from nervure.core.errors import InputError
 from nervure.core.image import Image
+from nervure.imaging.sampling import sample
 from nervure.skin.epidermis import SIDES, Epidermis, Side
 from nervure.skin.ground import Ground, coarsen, thinned
 from nervure.skin.innervation import Innervation
 from nervure.skin.sheets import is_inside
-from nervure.tracing.centring import sample
 
 SURE = 1.8  # nearly two whole votes, which the nerves need not confirm
 

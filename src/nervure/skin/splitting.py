@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 
 from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.forest import Forest, Kind
-from nervure.tracing.centring import unit_vectors
+from nervure.core.vectors import unit_vectors
 
 COURSE = 6.0  # µm over which a fibre's direction is taken
 HUB = 3.0  # µm: forks this close are one meeting of fibres, since blur parts an X into two Ys

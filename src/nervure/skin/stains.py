@@ -8,10 +8,10 @@ import numpy as np
 from nervure.core.arrays import Floats
 from nervure.core.errors import InputError
 from nervure.core.image import Image
+from nervure.core.vectors import unit_vectors
 from nervure.imaging.filters import bin_image
 from nervure.skin.fibres import FINEST
 from nervure.skin.ground import Ground, thinned
-from nervure.tracing.centring import unit_vectors
 
 DAB = unit_vectors(np.array([0.27, 0.57, 0.78]))  # absorbance in red, green and blue (Ruifrok and Johnston 2001)
 DISTINCT = np.cos(np.radians(14))  # two stains must differ by this angle, or separating them only amplifies noise

@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 from nervure.core.arrays import Floats, Ints
 from nervure.core.forest import Forest
 from nervure.core.image import Image
+from nervure.imaging.sampling import sample
 from nervure.skin.splitting import arcs_of, paths_between
-from nervure.tracing.centring import relax, sample, tangents
+from nervure.tracing.centring import relax, tangents
 
 PIGMENTED = 24.0  # µm over the junction, up to which melanin is dense
 BROKEN = 0.35  # of a fibre's stain. A chain of granules has less than this along a third of its length.

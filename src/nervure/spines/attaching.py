@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from nervure.core.arrays import Floats
 from nervure.core.forest import Forest
 from nervure.core.image import Image
-from nervure.spines.shafts import interpolate
+from nervure.imaging.sampling import sample
 
 CHOICES = 32  # nearest backbone nodes: 4 µm of shaft to each side, or less of two shafts
 LINKS = 10  # edges in the chain from a head to a node
@@ -24,7 +24,7 @@ def attach(image: Image, backbone: Forest, heads: Floats) -> Floats:
     rows = np.asarray(KDTree(backbone.positions).query(heads, range(1, min(CHOICES, len(backbone)) + 1))[1])
     ways = backbone.positions[rows] - heads[:, None]
     points = heads[:, None, None] + ways[:, :, None] * np.linspace(0, 1, LINKS + 1)[:, None]
-    light = interpolate(image.volume, image.to_index(points)).astype(float)
+    light = sample(image, points)
     light -= np.quantile(image.pixels[..., ::4, ::4], 0.25)
     density = np.maximum(light, DARKNESS * np.median(light[..., -1], axis=1).clip(1e-30)[:, None, None])
     weights = np.linalg.norm(ways, axis=2) / LINKS * (2 / (density[..., 1:] + density[..., :-1])).sum(axis=2)

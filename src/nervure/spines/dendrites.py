@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from nervure.core.arrays import Floats, Ints
 from nervure.core.forest import Forest
-from nervure.tracing.centring import unit_vectors
+from nervure.core.vectors import unit_vectors
 
 FINE_STEP = 0.1  # µm between the points that a nearest place is chosen from
 CHORD = 0.75  # µm to each side over which a direction is taken, so that a jagged line does not turn it

@@ -5,9 +5,9 @@ import numpy as np
 from nervure.core.arrays import Array, Floats, Ints
 from nervure.core.forest import Forest
 from nervure.core.image import Image
+from nervure.core.vectors import unit_vectors
 from nervure.spines.dendrites import Dendrites
 from nervure.spines.shapes import SpineShapes
-from nervure.tracing.centring import unit_vectors
 
 BLUR = 0.25  # µm beyond its surface to which a head's light may count
 NECK_RADIUS = 0.1  # µm

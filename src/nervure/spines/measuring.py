@@ -16,13 +16,14 @@ from nervure.core.errors import InputError, listing
 from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.core.kernels import in_threads
-from nervure.imaging.filters import bin_image
+from nervure.core.vectors import unit_vectors
+from nervure.imaging.filters import bin_image, kernel_ready
+from nervure.imaging.sampling import sample
 from nervure.spines.classes import classify
 from nervure.spines.dendrites import Dendrites
 from nervure.spines.optics import Optics
-from nervure.spines.shafts import Sections, estimate_optics, interpolate
+from nervure.spines.shafts import ShaftProfiles, estimate_optics
 from nervure.spines.shapes import SpineShapes
-from nervure.tracing.centring import unit_vectors
 
 FINEST = (0.3, 0.12, 0.12)  # µm along (z, y, x); finer voxels are averaged, so that the grids below see every photon
 STATION_STEP = 1.0  # µm between the cross-sections of the shaft
@@ -91,11 +92,11 @@ class Gauge:
             raise InputError("spines cannot be measured without a dendrite; give a backbone of two or more nodes")
         factors = np.maximum(np.round(FINEST / image.spacing - 0.01), 1).astype(int)
         ceiling = _ceiling(image, dendrites)
-        image, second = bin_image(image, factors), second and bin_image(second, factors)
+        image, second = _binned(image, factors), second and _binned(second, factors)
         if optics is None:
             numbers, positions = dendrites.spaced(STATION_STEP)
             some = np.unique(np.linspace(0, len(numbers) - 1, OPTICS_STATIONS).astype(int))
-            optics = estimate_optics(Sections.cut(image, dendrites, numbers[some], positions[some]), ceiling)
+            optics = estimate_optics(ShaftProfiles.cut(image, dendrites, numbers[some], positions[some]), ceiling)
         return cls(image, second, dendrites, optics, ceiling)
 
     def measure(
@@ -136,7 +137,7 @@ class Gauge:
         middles = shafts.excess(np.stack([(heads + bases) / 2, heads], axis=1)) / shafts.dye[:, None]
         widths = np.interp(middles, self.optics.cylinders(SIZES, np.zeros(1), np.zeros(1)).ravel(), SIZES)
         classes = classify(lengths / (2 * radii), widths[:, 0] / widths[:, 1], lengths)
-        at_heads = interpolate(self.image.volume, self.image.to_index(heads))
+        at_heads = sample(self.image, heads)
         clipped = shafts.sections.clipped(self.ceiling)[shafts.rows] | (at_heads >= 0.98 * self.ceiling)
         measured = np.where(radii > SIZES[0], radii, np.nan)
         return SpineShapes(
@@ -153,7 +154,7 @@ class Gauge:
             intensities=shafts.relative(self.image, shafts.sections, heads),
             second_intensities=np.full(len(heads), np.nan)
             if self.second is None
-            else shafts.relative(self.second, Sections.cut(self.second, self.dendrites, *shafts.stations), heads),
+            else shafts.relative(self.second, ShaftProfiles.cut(self.second, self.dendrites, *shafts.stations), heads),
             saturated=clipped.astype(int),
             classes=classes,
         )
@@ -194,7 +195,7 @@ class _Shafts:
 
     image: Image
     stations: tuple[Ints, Floats]
-    sections: Sections
+    sections: ShaftProfiles
     rows: Ints
     frames: Floats
     lines: Floats
@@ -207,7 +208,7 @@ class _Shafts:
         keys = np.column_stack([numbers, np.rint(positions / STATION_STEP).astype(int)])
         keys, rows = np.unique(keys, axis=0, return_inverse=True)
         stations = keys[:, 0], keys[:, 1] * STATION_STEP
-        sections = Sections.cut(gauge.image, gauge.dendrites, *stations)
+        sections = ShaftProfiles.cut(gauge.image, gauge.dendrites, *stations)
         radii, dye, _ = sections.fit(gauge.optics, gauge.ceiling)
         lines, frames = gauge.dendrites.at(numbers, positions), gauge.dendrites.frames(numbers, positions)
         axes = lines + np.einsum("nk,nkj->nj", sections.centres[rows], frames[:, [2, 1]])
@@ -227,12 +228,12 @@ class _Shafts:
         """The light at (n, k, 3) points that is neither the shaft's nor background."""
         local = (points - self.lines[:, None]) @ self.frames.transpose(0, 2, 1)
         shaft = self.sections.at(self.rows[:, None], local[..., 2], local[..., 1])
-        return interpolate(self.image.volume, self.image.to_index(points)) - shaft
+        return sample(self.image, points) - shaft
 
-    def relative(self, image: Image, sections: Sections, heads: Floats) -> Floats:
+    def relative(self, image: Image, sections: ShaftProfiles, heads: Floats) -> Floats:
         """The brightness of one channel in the middle of each head over that on the shaft's axis."""
         around = 0.08 * np.array([[1, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0]])
-        head = interpolate(image.volume, image.to_index(heads[:, None] + around)).mean(axis=1)
+        head = sample(image, heads[:, None] + around).mean(axis=1)
         shaft, ground = sections.at(self.rows, *self.sections.centres[self.rows].T), sections.backgrounds[self.rows]
         return np.asarray((head - ground) / np.where(shaft > ground, shaft - ground, np.nan), float)
 
@@ -264,6 +265,11 @@ def _find_bases(heads: Floats, shafts: _Shafts) -> tuple[Floats, Floats]:
     votes = (np.maximum(light / shafts.dye[:, None], 0) + 1e-3) * np.exp(-0.5 * (SLANTS / SLANT_SPREAD) ** 2)
     slide = np.average(slides, axis=1, weights=votes**4)
     return feet + slide[:, None] * along, slide
+
+
+def _binned(image: Image, factors: Ints) -> Image:
+    binned = bin_image(image, factors)
+    return replace(binned, pixels=kernel_ready(binned.pixels))
 
 
 def _in_space_of(image: Image, points: ArrayLike) -> Floats:

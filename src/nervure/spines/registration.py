@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist
 from nervure.core.arrays import Floats, Ints
 from nervure.core.errors import InputError
 from nervure.core.forest import Forest
+from nervure.core.vectors import unit_vectors
 from nervure.spines.dendrites import Dendrites
-from nervure.tracing.centring import unit_vectors
 
 SQUASH = np.array([1, 1, 0.35])  # positions are about three times less sure along z
 LINE_STEP = 0.5  # µm between the points of a centre line

@@ -7,10 +7,10 @@ from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
-from nervure.core.arrays import Array, Bools, Floats, Ints
+from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.image import Image
+from nervure.imaging.sampling import sample_volume
 from nervure.spines.dendrites import Dendrites
 from nervure.spines.optics import Optics
 
@@ -31,15 +31,8 @@ OVEREXPOSURES = (1.0, 1.4, 2.0, 3.0)
 USUAL_RADIUS, RADIUS_SPREAD, FREEDOM = 0.45, 0.35, 6
 
 
-def interpolate(volume: Array, indices: Floats) -> Floats:
-    """The values at (..., 3) fractional indices, linearly, with the border carried outwards."""
-    if len(volume) == 1:
-        volume, indices = volume[0], indices[..., 1:]
-    return map_coordinates(volume, np.moveaxis(indices, -1, 0), np.float32, order=1, mode="nearest")
-
-
 @dataclass(frozen=True, eq=False)
-class Sections:
+class ShaftProfiles:
     """Median cross-sections of shafts: `values[n, i, j]` lies at `depth[i]` and `across[j]` µm from the backbone."""
 
     values: Floats
@@ -47,7 +40,7 @@ class Sections:
     across: Floats
 
     @classmethod
-    def cut(cls, image: Image, dendrites: Dendrites, numbers: Ints, positions: Floats) -> Sections:
+    def cut(cls, image: Image, dendrites: Dendrites, numbers: Ints, positions: Floats) -> ShaftProfiles:
         step, step_z = max(image.spacing[1:].min(), 0.12), max(image.spacing[0], 0.35)
         across = _symmetric(HALF_WIDTH, step)
         depth = _symmetric(max(1.6, 3 * step_z), step_z) if image.ndim == 3 else np.zeros(1)
@@ -58,15 +51,13 @@ class Sections:
         axes = (dendrites.frames(*places)[..., ::-1] / image.spacing)[:, :, None, None]
         centres = image.to_index(dendrites.at(*places))[:, :, None, None]
         indices = centres + depth[:, None, None] * axes[..., 2, :] + across[:, None] * axes[..., 1, :]
-        return cls(np.median(interpolate(image.volume, indices), axis=1), depth, across)
+        return cls(np.median(sample_volume(image.volume, indices), axis=1).astype(np.float32), depth, across)
 
     def at(self, rows: Ints, depth: Floats, across: Floats) -> Floats:
         """The light of these sections at these offsets in µm. All three arguments broadcast."""
         levels = np.interp(depth, self.depth, np.arange(len(self.depth)))
         columns = (across - self.across[0]) / (self.across[1] - self.across[0])
-        # One tall picture of all sections is quicker to interpolate than their stack.
-        indices = np.stack(np.broadcast_arrays(rows * len(self.depth) + levels, columns))
-        return map_coordinates(self.values.reshape(-1, len(self.across)), indices, order=1, mode="nearest")
+        return sample_volume(self.values, np.stack(np.broadcast_arrays(rows, levels, columns), axis=-1))
 
     @cached_property
     def backgrounds(self) -> Floats:
@@ -120,7 +111,7 @@ class Sections:
         return np.exp(weights @ radii), np.exp((weights * dye).sum(axis=1)), least
 
 
-def estimate_optics(sections: Sections, ceiling: float) -> Optics:
+def estimate_optics(sections: ShaftProfiles, ceiling: float) -> Optics:
     """The one blur under which all these sections look most like cylinders. A projection shows no depth to fit."""
 
     @cache

@@ -15,7 +15,8 @@ from nervure.core.arrays import Array, Bools, Floats, Ints
 from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.core.kernels import in_threads, kernel
-from nervure.imaging.filters import bin_image
+from nervure.imaging.filters import bin_image, kernel_ready
+from nervure.imaging.sampling import value_at
 from nervure.spines.paths import arc_lengths, interpolate, resample, smooth_line, straight_paths
 
 PIXEL = 0.125  # µm: three or four across the smallest heads
@@ -42,9 +43,9 @@ class Sections:
         """(section, column, plane) brightness, from 0 for the ground to 1 for the shaft; NaN beside the image."""
         out = np.empty((len(self.centres), len(columns), len(planes)), np.float32)
         steps = np.ascontiguousarray(self.axes[..., ::-1] / image.spacing)
-        volume = image.volume.view()
-        volume.flags.writeable = False
-        _read(volume, np.ascontiguousarray(image.to_index(self.centres)), steps, columns, planes, out)
+        _read(
+            kernel_ready(image.volume), np.ascontiguousarray(image.to_index(self.centres)), steps, columns, planes, out
+        )
         out -= self.ground.astype(np.float32)[:, None, None]
         out /= (self.shaft - self.ground).astype(np.float32)[:, None, None]
         return out
@@ -96,8 +97,7 @@ def working_image(image: Image) -> Image:
     """Bin voxels that are finer than a strip's, so that no photon is lost between its samples."""
     grid = np.array([PLANES[1] - PLANES[0], PIXEL, PIXEL])
     work = bin_image(image, np.maximum(1.25 * grid / image.spacing, 1).astype(int))
-    native = work.pixels.dtype in (np.uint8, np.uint16)
-    return replace(work, pixels=np.ascontiguousarray(work.pixels, None if native else np.float32))
+    return replace(work, pixels=kernel_ready(work.pixels))
 
 
 def make_strips(image: Image, backbone: Forest) -> list[Strip]:
@@ -141,7 +141,7 @@ def _axes(centres: Floats) -> Floats:
 
 @kernel
 def _read(volume: Array, centres: Array, steps: Array, columns: Array, planes: Array, out: Array) -> None:
-    depth, height, width = volume.shape
+    height, width = volume.shape[1:]
     for r in range(len(centres)):
         for c in range(len(columns)):
             z0 = centres[r, 0] + columns[c] * steps[r, 1, 0]
@@ -149,14 +149,5 @@ def _read(volume: Array, centres: Array, steps: Array, columns: Array, planes: A
             x0 = centres[r, 2] + columns[c] * steps[r, 1, 2]
             for p in range(len(planes)):
                 y, x = y0 + planes[p] * steps[r, 2, 1], x0 + planes[p] * steps[r, 2, 2]
-                if not (-0.5 <= y <= height - 0.5 and -0.5 <= x <= width - 0.5):
-                    out[r, c, p] = np.nan
-                    continue
-                z, y, x = min(max(z0 + planes[p] * steps[r, 2, 0], 0.0), depth - 1.0), max(y, 0.0), max(x, 0.0)
-                k, j, i = int(z), int(y), int(x)
-                j1, i1, total = min(j + 1, height - 1), min(i + 1, width - 1), 0.0
-                for up in range(min(depth - k, 2)):
-                    near = (1 - x + i) * volume[k + up, j, i] + (x - i) * volume[k + up, j, i1]
-                    far = (1 - x + i) * volume[k + up, j1, i] + (x - i) * volume[k + up, j1, i1]
-                    total += (z - k if up else 1 - z + k) * (near + (y - j) * (far - near))
-                out[r, c, p] = total
+                inside = -0.5 <= y <= height - 0.5 and -0.5 <= x <= width - 0.5
+                out[r, c, p] = value_at(volume, z0 + planes[p] * steps[r, 2, 0], y, x) if inside else np.nan

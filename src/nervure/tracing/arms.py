@@ -6,8 +6,8 @@ import numpy as np
 
 from nervure.core.arrays import Floats, Ints
 from nervure.core.forest import Forest
+from nervure.core.vectors import unit_vectors
 from nervure.morphometry.branches import next_half_edges
-from nervure.tracing.centring import unit_vectors
 
 # Nodes. About 3 µm: long enough to average out the voxel grid, short enough to follow a bend.
 _SPAN = 10

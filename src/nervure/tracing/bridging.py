@@ -4,8 +4,9 @@ import numpy as np
 
 from nervure.core.arrays import Floats, Ints
 from nervure.core.forest import Forest
+from nervure.core.vectors import unit_vectors
+from nervure.imaging.sampling import sample
 from nervure.tracing.arms import follow_arms
-from nervure.tracing.centring import sample, unit_vectors
 from nervure.tracing.levels import SQUASH, Working
 from nervure.tracing.nearby import pairs_within
 from nervure.tracing.spanning import join

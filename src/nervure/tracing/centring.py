@@ -8,6 +8,9 @@ from nervure.core.arrays import Array, Floats
 from nervure.core.forest import Forest, Kind
 from nervure.core.image import Image
 from nervure.core.kernels import kernel
+from nervure.core.vectors import unit_vectors
+from nervure.imaging.filters import kernel_ready
+from nervure.imaging.sampling import value_at
 
 # The middle is taken between the places where the profile falls to this share: high enough to escape neighbours.
 CENTRE_LEVEL = 0.7
@@ -49,11 +52,6 @@ def tangents(forest: Forest, positions: Floats) -> Floats:
     return unit_vectors(along)
 
 
-def unit_vectors(vectors: Floats) -> Floats:
-    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-    return unit
-
-
 def centre(forest: Forest, image: Image, blur: float) -> Forest:
     """Move each node to the middle of its cross-section, and measure its half-width at half maximum.
 
@@ -78,7 +76,8 @@ def _centre_lines(forest: Forest, image: Image, blur: float) -> tuple[Floats, Fl
     def widths(direction: Floats, level: float, limit: Floats) -> Floats:
         out = np.empty((len(forest), 2))
         stride = np.ascontiguousarray(direction[:, ::-1] * (pixel / 2) / image.spacing)
-        _edges(image.volume, np.ascontiguousarray(image.to_index(positions)), stride, 2 * limit / pixel, level, out)
+        starts = np.ascontiguousarray(image.to_index(positions))
+        _edges(kernel_ready(image.volume), starts, stride, 2 * limit / pixel, level, out)
         return out * float(pixel / 2)
 
     for direction in [across, np.cross(along, across)][: image.ndim - 1]:
@@ -96,30 +95,16 @@ def _centre_lines(forest: Forest, image: Image, blur: float) -> tuple[Floats, Fl
 
 
 @kernel
-def _value_at(volume: Array, z: float, y: float, x: float) -> float:
-    depth, height, width = volume.shape
-    z, y, x = min(max(z, 0.0), depth - 1.0), min(max(y, 0.0), height - 1.0), min(max(x, 0.0), width - 1.0)
-    k, j, i = int(z), int(y), int(x)
-    j1, i1, total = min(j + 1, height - 1), min(i + 1, width - 1), 0.0
-    for up in range(2):
-        plane = min(k + up, depth - 1)
-        near = volume[plane, j, i] + (x - i) * (volume[plane, j, i1] - volume[plane, j, i])
-        far = volume[plane, j1, i] + (x - i) * (volume[plane, j1, i1] - volume[plane, j1, i])
-        total += (z - k if up else 1 - z + k) * (near + (y - j) * (far - near))
-    return total
-
-
-@kernel
 def _edges(volume: Array, starts: Array, strides: Array, limits: Array, level: float, out: Array) -> None:
     """The strides to where the profile falls to `level` of its start, backwards and forwards; NaN if it never does."""
     for i in range(len(starts)):
         z, y, x = starts[i, 0], starts[i, 1], starts[i, 2]
-        start = _value_at(volume, z, y, x)
+        start = value_at(volume, z, y, x)
         for side in range(2):
             out[i, side], previous, lowest = np.nan, start, start
             for k in range(1, int(limits[i]) + 1):
                 t = k * (2 * side - 1)
-                value = _value_at(volume, z + t * strides[i, 0], y + t * strides[i, 1], x + t * strides[i, 2])
+                value = value_at(volume, z + t * strides[i, 0], y + t * strides[i, 1], x + t * strides[i, 2])
                 lowest = min(lowest, value)
                 if start <= 0 or value > 1.3 * start or (value > lowest + 0.1 * start and lowest < 0.95 * start):
                     break
@@ -127,17 +112,3 @@ def _edges(volume: Array, starts: Array, strides: Array, limits: Array, level: f
                     out[i, side] = k - (level * start - value) / (previous - value)
                     break
                 previous = value
-
-
-def sample(image: Image, positions: Floats) -> Floats:
-    """Interpolate a float32 image linearly at (..., 3) positions in µm."""
-    indices = np.ascontiguousarray(image.to_index(positions).reshape(-1, 3))
-    out = np.empty(len(indices))
-    _sample(image.volume, indices, out)
-    return out.reshape(positions.shape[:-1])
-
-
-@kernel
-def _sample(volume: Array, indices: Array, out: Array) -> None:
-    for i in range(len(out)):
-        out[i] = _value_at(volume, indices[i, 0], indices[i, 1], indices[i, 2])

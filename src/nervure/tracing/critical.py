@@ -6,9 +6,10 @@ import numpy as np
 
 from nervure.core.arrays import Array, Floats
 from nervure.core.image import Image
+from nervure.core.vectors import unit_vectors
 from nervure.imaging.filters import gaussian
+from nervure.imaging.sampling import sample
 from nervure.imaging.voxels import Voxels, link_voxels
-from nervure.tracing.centring import sample, unit_vectors
 from nervure.tracing.spanning import roots_of
 from nervure.tracing.streamlines import contacts, steepest_ascent
 

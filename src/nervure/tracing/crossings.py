@@ -4,8 +4,8 @@ import numpy as np
 
 from nervure.core.arrays import Ints
 from nervure.core.forest import Forest
+from nervure.imaging.sampling import sample
 from nervure.tracing.arms import follow_arms
-from nervure.tracing.centring import sample
 from nervure.tracing.levels import SQUASH, Working
 from nervure.tracing.spanning import join
 

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.forest import Forest, Kind
-from nervure.tracing.centring import sample
+from nervure.imaging.sampling import sample
 from nervure.tracing.levels import SQUASH, WIDE, Working
 from nervure.tracing.spanning import orient, with_edges
 

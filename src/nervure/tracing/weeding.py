@@ -9,8 +9,9 @@ import numpy as np
 from nervure.core.arrays import Array, Bools, Floats, Ints
 from nervure.core.forest import Forest, Kind
 from nervure.core.kernels import kernel
+from nervure.imaging.sampling import sample
 from nervure.morphometry.branches import find_branches
-from nervure.tracing.centring import relax, sample, tangents
+from nervure.tracing.centring import relax, tangents
 from nervure.tracing.erosion import support
 from nervure.tracing.levels import SQUASH, Working
 
