@@ -28,7 +28,9 @@ def classify(image: Image, voxels: Voxels, density: Floats) -> CriticalPoints:
     uphill = steepest_ascent(voxels, density)
     peaks = roots_of(uphill)
     pairs = contacts(voxels, density, peaks, np.ones(len(voxels.steps)))
-    saddles = pairs[np.unique(np.sort(peaks[pairs], axis=1), axis=0, return_index=True)[1]]
+    first, second = peaks[pairs].T.astype(np.int64)
+    basins = np.minimum(first, second) * len(voxels) + np.maximum(first, second)
+    saddles = pairs[np.unique(basins, return_index=True)[1]]
     lower = saddles[np.arange(len(saddles)), density[saddles].argmin(axis=1)]
     # The mask's surface is lower than its inside without being a pit.
     pits = (steepest_ascent(voxels, -density) < 0) & (voxels.neighbours >= 0).all(axis=1)
