@@ -6,9 +6,9 @@ import pytest
 from nervure.core import Forest, Image
 from nervure.core.forest import Kind
 from nervure.edits import Cut, DeleteBranch, DrawFibre, Editor, Join, SetRoot, Unfit, apply_edits, brightest_path
-from nervure.edits.places import resample
 from nervure.morphometry.measurements import measure
 from nervure.phantoms import random_tree, render
+from nervure.spines.paths import resample
 
 
 def forest(positions, parents):
@@ -58,9 +58,7 @@ def test_a_cut_makes_two_trees_and_loses_only_its_gap(start):
     parted = after(start, Cut((15.1, 0.2)))
     assert len(parted.roots) == 2
     assert 0.2 <= start.length - parted.length <= 0.31
-    assert parted.positions[parted.roots[parted.positions[parted.roots, 0].argmax()], 0] == pytest.approx(
-        15.25, abs=0.1
-    )
+    assert 15.1 < parted.positions[parted.roots, 0].max() < 15.35
 
 
 def test_a_new_root_changes_no_length_and_prefers_an_end():

@@ -3,10 +3,10 @@ import pytest
 
 from nervure.core import Forest
 from nervure.edits import AddCrossing, DeleteBranch, ExcludeRegion, Join, RedrawJunction, RemoveCrossing, apply_edits
-from nervure.edits.places import resample
 from nervure.morphometry.field import Field
 from nervure.skin import Fibres, count_nerves
 from nervure.skin.epidermis import from_lines
+from nervure.spines.paths import resample
 
 
 def upright(x, low, high):

@@ -17,7 +17,7 @@ SECTION = Stratum("skin", geometry="section")
 
 def section(group, subject, crossings, length=1.0, day=None, **covariates):
     values = {"density": crossings / length, "junction_length_mm": length}
-    return Observation(Sample(group, str(subject)), SECTION, values, day, covariates)
+    return Observation(Sample(group, f"{group}{subject}"), SECTION, values, day, covariates)
 
 
 @pytest.mark.parametrize(("sizes", "spreads"), [((6, 6), (1, 3)), ((12, 4), (1, 3)), ((12, 4), (3, 1))])
@@ -58,6 +58,32 @@ def test_covariates_that_the_design_cannot_bear_are_named():
     found = contrast(y, second, covariates)
     assert (found.covariates, found.subjects) == (("age",), (3, 2))
     assert found.unused == {"cage": "it cannot be told apart from the group", "weight": "there are too few subjects"}
+
+
+def test_shared_names_give_scipys_paired_test_in_any_order():
+    rng, second = np.random.default_rng(5), np.arange(16) > 7
+    before, order, age = rng.normal(0, 3, 8), rng.permutation(8), rng.uniform(30, 70, 8)
+    after = before + rng.normal(1, 0.5, 8)
+    values, names = np.r_[before, after[order]], np.r_[np.arange(8), order]
+    covariates = {"weight": age[names], "day": second * rng.uniform(28, 32, 16)}
+    found, expected = contrast(values, second, covariates, names=names), stats.ttest_rel(after, before)
+    assert (found.p_value, *found.interval()) == pytest.approx((expected.pvalue, *expected.confidence_interval()))
+    assert (found.pairs, found.covariates, [*found.unused]) == (8, ("weight",), ["day"])
+    values[0] = np.nan
+    assert contrast(values, second, names=names).p_value < 0.01 < 0.1 < contrast(values, second).p_value
+    assert contrast([0, 0, 0, 0, 1, 1, 1, 2], second[4:12], exposures=np.ones(8), names=[*"abcd" * 2]).p_value > 0.05
+
+
+@pytest.mark.parametrize("shared", [0, 3])
+def test_partly_paired_groups_hold_the_level_whether_or_not_a_name_means_one_subject(shared):
+    rng, names, second = np.random.default_rng(6), np.r_[:8, :3, 8:13], np.arange(16) > 7
+    draws = (shared * rng.normal(size=13)[names] + rng.normal(size=16) for _ in range(500))
+    assert 0.02 < np.mean([contrast(y, second, names=names).p_value < 0.05 for y in draws]) < 0.07
+
+
+def test_a_covariate_in_which_the_groups_do_not_overlap_is_named():
+    ages = {"age": [3, 3.2, 2.9, 3.1, 24, 23, 25, 24]}
+    assert contrast([9, 8, 9, 10, 4, 5, 3, 5], np.arange(8) > 3, ages).apart == ("age",)
 
 
 def test_small_counts_that_agree_by_chance_are_no_difference():

@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nervure import InputError
-from nervure.io.sheets import SheetError, read_sheet
+from nervure.io.sheet_table import SheetError
+from nervure.io.sheets import read_sheet
 
 HEADER = "file,group,subject,analysis"
 SEEDED = settings(
@@ -94,7 +95,7 @@ def test_an_ambiguous_voxel_size_is_refused(sheet, cell):
     assert "row 2: voxel_size" in faults(sheet, f"{HEADER},voxel_size", f'a.tif,x,1,trace,"{cell}"')[0]
 
 
-def test_which_columns_are_covariates(sheet):
+def test_only_age_and_sex_are_covariates_unless_others_are_named(sheet):
     lines = [
         f"{HEADER},Notes,bmi,sex,slide,score,age",
         "a.tif,x,1,trace,dim,22,Female,1,3,60",
@@ -102,20 +103,26 @@ def test_which_columns_are_covariates(sheet):
         "c.tif,y,2,trace,,25,M,1,,NA",
     ]
     read = sheet(*lines)
-    assert read.covariates == ("sex", "age", "bmi")
-    assert read.rows[1].covariates == {"sex": "f", "age": 60, "bmi": 22}
+    assert read.covariates == ("sex", "age")
+    assert read.rows[1].covariates == {"sex": "f", "age": 60}
     assert math.isnan(read.rows[2].covariates["age"])
-    assert [note.split()[1] for note in read.notes] == ["slide", "score"]
+    assert read.notes[0].startswith("Column Notes, bmi, slide, score was not used")
     assert sheet(*lines, covariates=[]).covariates == ()
     assert sheet(*lines, covariates=["Score"]).covariates == ("score",)
     assert faults(sheet, *lines, covariates=["slide"])[0].startswith("row 3: slide differs")
     assert "no further column height" in faults(sheet, *lines, covariates=["height"])[0]
 
 
-def test_one_subject_name_in_two_groups_is_two_subjects(sheet):
-    read = sheet(f"{HEADER},age", "a.tif,x,1,trace,30", "b.tif,y,1,trace,40")
-    assert [row.covariates["age"] for row in read.rows] == [30, 40]
-    assert "no test is paired" in read.notes[0]
+def test_one_subject_name_in_two_groups_is_one_subject_unless_unpaired(sheet):
+    lines = f"{HEADER},age", "a.tif,x,M1,trace,30", "b.tif,y,m1,trace,40", "c.tif,y,M2,trace,35"
+    paired, unpaired = sheet(*lines), sheet(*lines, unpaired=True)
+    assert [(row.individual, row.covariates["age"]) for row in paired.rows] == [("M1", 30), ("M1", 40), ("M2", 35)]
+    assert "the tests are paired" in paired.notes[0]
+    assert (len({row.individual for row in unpaired.rows}), unpaired.notes) == (3, ())
+
+
+def test_a_row_marked_exclude_is_not_silently_included(sheet):
+    assert faults(sheet, f"{HEADER},exclude", "a.tif,x,1,trace,", "b.tif,x,2,spines,yes")[0].startswith("row 3: excl")
 
 
 def as_text(rows, delimiter):

@@ -95,3 +95,12 @@ def test_a_vertical_section_is_not_taken_for_a_view_from_above(run, line):
     Path("made/summary.json").write_text(json.dumps(read("made", "summary") | {"geometry": "section"}))
     outcome = run(f"{line} -o out")
     assert outcome.status == 2 and "made shows a vertical section" in outcome.err
+
+
+def test_statistics_leave_a_simulation_as_it_is(run):
+    run("simulate noc.json -o sim")
+    before = {path: path.read_bytes() for path in Path("sim").iterdir()}
+    for command in ("summarize sim", "check sim", "fit sim --model poisson"):
+        outcome = run(f"{command} -o sim")
+        assert (outcome.status, "result of `nervure simulate`" in outcome.err) == (2, True)
+    assert before == {path: path.read_bytes() for path in Path("sim").iterdir()}

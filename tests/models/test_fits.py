@@ -7,9 +7,12 @@ import shapely
 from scipy import stats
 
 import nervure as nv
+from nervure.core.study import unpair
+from nervure.io.points import write_points
 from nervure.models import NOC, UCC, Markov, Matern, Poisson, Thomas, TwoStep, fit, simulate_study
 from nervure.models.fit_clusters import minimum_contrast
 from nervure.models.intervals import differences, jackknife
+from nervure.models.observed import ObservedTrees
 from nervure.models.pseudolikelihood import Conditionals
 from nervure.models.rays import ANGLES, Rays, visible_shares
 
@@ -198,16 +201,57 @@ def test_intervals_widen_when_subjects_differ():
 
 def test_the_jackknife_of_a_mean_is_students_and_welchs():
     a, b = np.array([1.0, 2.5, 2, 4, 3]), np.array([5.0, 9, 6.5])
-    entries = [jackknife("kappa", x.mean(), (x.sum() - x) / (len(x) - 1)) for x in (a, b)]
+    entries = [
+        jackknife("kappa", x.mean(), (x.sum() - x) / (len(x) - 1), names) for x, names in [(a, "abcde"), (b, "xyz")]
+    ]
     assert entries[0][2:4] == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval())
     (row,) = differences({"a": {"kappa": entries[0]}, "b": {"kappa": entries[1]}}, [("a", "b")])
     welch = stats.ttest_ind(b, a, equal_var=False)
     assert (row.p_value, row.low, row.high) == pytest.approx((welch.pvalue, *welch.confidence_interval()))
     # With the small group the steadier one, Student's test is the more cautious.
     b = np.array([5.0, 5.1, 5.3])
-    steady = jackknife("kappa", b.mean(), (b.sum() - b) / 2)
+    steady = jackknife("kappa", b.mean(), (b.sum() - b) / 2, "xyz")
     (row,) = differences({"a": {"kappa": entries[0]}, "b": {"kappa": steady}}, [("a", "b")])
     assert row.p_value == pytest.approx(stats.ttest_ind(b, a).pvalue)
+    after = a + np.array([1, 1.2, 0.7, 1.1, 1.4])
+    again = jackknife("kappa", after.mean(), np.r_[np.nan, (after.sum() - after)[::-1] / 4], "?edcba")
+    (row,) = differences({"a": {"kappa": entries[0]}, "b": {"kappa": again}}, [("a", "b")])
+    assert row.p_value == pytest.approx(stats.ttest_rel(after, a).pvalue)
+
+
+def test_groups_that_share_subjects_are_compared_within_them():
+    def own(group, subject, factor):
+        model = replace(TWO_STEP, twig_scale=factor * 1.25**subject)
+        pattern = nv.models.simulate(model, window=WINDOW, bases=Poisson(8e-4), rng=[subject, int(10 * factor)])
+        return nv.Sample(group, f"m{subject}"), pattern.select([]) if subject == 1 else pattern
+
+    paired = dict(own(group, s, factor) for group, factor in [("before", 1), ("after", 1.2)] for s in range(6))
+    unpaired = dict(zip(unpair(paired), paired.values(), strict=True))
+    fits = [fit(nv.Study(patterns), "two-step", by_group=True) for patterns in (paired, unpaired)]
+    p_values = [row.p_value for each in fits for row in each.differences if row.parameter == "twig_mean"]
+    assert p_values[0] < 0.05 < 0.2 < p_values[1]
+    assert [each.facts["subjects"] for each in fits] == [6, 12]
+
+
+def test_a_wavy_junction_is_no_attraction_once_heights_are_known(tmp_path):
+    def wavy(flat):
+        waves = 15 + 7.5 * (np.sin(flat.points[:, 0] / 15) + np.sin(flat.points[:, 1] / 15))
+        points, window = flat.points + np.outer(waves, [0, 0, 1]), nv.Box((0, 0, 0), (320, 432, 60))
+        return nv.PointPattern(points, window, {**flat.marks, "height_um": flat.points[:, 2]})
+
+    write_points(tmp_path, study_of(TWO_STEP, subjects=4, window=nv.Box((0, 0, 0), (320, 432, 30))).map(wavy))
+    study = nv.io.read_points(tmp_path)
+    naive = fit(study.map(lambda p: replace(p, marks={"kind": p.marks["kind"]})), "markov")
+    assert naive.facts["gamma_identified"] and naive.parameters["gamma"] > 1.2
+    assert "height_um" in naive.notes[-1]
+    assert not fit(study, "markov").facts["gamma_identified"]
+    assert nv.models.check(study, Markov(1, 0, 5, 5), simulations=99, rng=0).p_value > 0.05
+
+
+def test_a_tree_that_parts_at_its_base_keeps_the_nearer_of_its_first_forks():
+    marks = {"kind": ["base", "branch", "branch", "end"], "tree": [1] * 4, "order": [0, 1, 1, 0]}
+    pattern = nv.PointPattern([(9, 9), (9, 20), (12, 9), (30, 30)], WINDOW, marks)
+    assert ObservedTrees.of(nv.Study({nv.Sample(): pattern})).forks.tolist() == [[12, 9]]
 
 
 @pytest.mark.parametrize("name", ["noc", "two-step", "thomas", "markov"])

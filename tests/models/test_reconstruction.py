@@ -19,6 +19,14 @@ def test_the_slides_targets_hold_on_the_written_graph(nervure, tmp_path, benchma
     assert {"convergence.png", "projection.png"} <= {path.name for path in tmp_path.iterdir()}
 
 
+def test_the_plot_marks_the_round_that_was_kept():
+    result = reconstruct(6, 170, 13.7, window=SMALL, nodes=60, rng=0)
+    assert result.kept_round < len(result.history)
+    assert result.history[result.kept_round - 1] == pytest.approx(result.measured)
+    dots = [panel.lines[-1].get_xydata()[0] for panel in nv.plot(result).axes]
+    assert np.array(dots) == pytest.approx(np.array([(result.kept_round, mean) for mean in result.measured]))
+
+
 @pytest.mark.parametrize("targets", [(4, 100, 13.7), (2.3, 135, 11), (3, 70, 16)])
 def test_other_targets(targets, benchmark_module):
     graph = reconstruct(*targets, window=SMALL, rng=0).graph

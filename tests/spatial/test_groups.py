@@ -12,6 +12,7 @@ import nervure as nv
 from nervure import Curve, InputError, PointPattern, Sample, Study
 from nervure.core.kernels import threads
 from nervure.core.network import Network, NetworkPattern
+from nervure.core.study import unpair
 from nervure.spatial import Statistic, check, compare, envelope_test, summarize
 from nervure.spatial.comparison import METHODS, anova_curves
 from nervure.spatial.contrasts import group_moments, relabel, welch_scores
@@ -126,7 +127,22 @@ def test_doubts_about_subjects_are_recorded():
     assert "each sample counts as one" in compare(unnamed, permutations=99).notes[0]
     renumbered = compare(Study({Sample(k.group, k.subject[-1]): p for k, p in patterns.items()}), permutations=99)
     assert renumbered.subjects == {"g0": 5, "g1": 5}
-    assert "not paired" in renumbered.notes[0]
+    assert "the test is paired and no p can be below about 0.062" in renumbered.notes[0]
+
+
+def test_a_paired_test_finds_a_change_that_unlike_subjects_hide():
+    rng, window = np.random.default_rng(0), levels["WINDOW"]
+
+    def pattern(spread):
+        points = np.repeat(window.uniform(60, rng), 5, axis=0) + rng.normal(0, spread, (300, window.ndim))
+        return PointPattern(points[window.contains(points)], window)
+
+    spreads = np.geomspace(3, 18, 12)
+    paired = {Sample(g, str(s)): pattern(k * s) for g, k in [("before", 1), ("after", 1.4)] for s in spreads}
+    unpaired = dict(zip(unpair(paired), paired.values(), strict=True))
+    assert compare(paired, permutations=499, rng=0).p_value < 0.02 < 0.1 < compare(unpaired, rng=0).p_value
+    with pytest.raises(InputError, match="--unpaired"):
+        compare(paired, method="anova")
 
 
 @pytest.mark.parametrize("function", ["K", "L", "pcf", "G", "F", "J"])

@@ -85,6 +85,28 @@ def test_the_automatic_result_stays_byte_for_byte_beside_a_whole_copy(spines):
     assert not (folder / "corrected").exists()
 
 
+@pytest.mark.parametrize("part", ["", "corrected"])
+def test_the_summary_follows_an_edited_table_and_its_restoring(spines, nervure, part):
+    if part:
+        correct(spines / "day0", [DeleteSpine(surest(spines / "day0"))])
+    folder = spines / "day0" / part
+    before, count = contents(folder), summary(folder)["spines"]
+    edited = b"".join(before["spines.csv"].splitlines(keepends=True)[:-2])
+    (folder / "spines.csv").write_bytes(edited)
+    assert nervure("review", "--apply", spines / "day0").status == 0
+    assert summary(folder)["spines"] == pd.read_csv(folder / "dendrites.csv").spines.sum() == count - 2
+    assert contents(folder)["spines.csv"] == edited and contents(folder)["overlay.png"] != before["overlay.png"]
+    (folder / "spines.csv").write_bytes(before["spines.csv"])
+    assert nervure("review", "--apply", spines / "day0").status == 0
+    assert (summary(folder)["spines"], "edited_table" in summary(folder)) == (count, False)
+
+
+def test_a_trace_does_not_replace_the_spines_of_its_image(analysed, spines, nervure):
+    before = contents(spines / "day0")
+    assert "result of `nervure spines`" in nervure("trace", analysed / "day0.tif", "-o", spines).err
+    assert contents(spines / "day0") == before
+
+
 def test_points_follow_however_the_result_is_named(traces):
     before, left = count_ends(traces), delete_twig(traces / "a")
     assert count_ends(traces) == before | {"a": left} != before

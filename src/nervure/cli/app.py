@@ -1,6 +1,7 @@
 """The `nervure` command. Modules of commands import their workflow only when called, so that help is quick."""
 
 import gc
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -72,6 +73,8 @@ def _fail(message: str, status: int) -> int:
 def main() -> NoReturn:
     # Importing Numba makes many objects that live for good; searching them for cycles takes 0.2 s.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack − and κ, or a name's letters
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -22,8 +22,9 @@ def study(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     covariates: Annotated[
-        str | None, Parameter(help="Columns to adjust for, as age,sex, or none. By default all that describe subjects.")
+        str | None, Parameter(help="Columns to adjust for, as age,sex, or none. By default age and sex.")
     ] = None,
+    unpaired: Annotated[bool, Parameter(help="One subject name in two groups means two subjects.")] = False,
     reference: Annotated[str | None, Parameter(help="Compare each group with this one alone.")] = None,
     no_models: Annotated[bool, Parameter(help="Fit no nerve models.")] = False,
     title: Annotated[str | None, Parameter(help="The report's title.")] = None,
@@ -34,11 +35,11 @@ def study(
 
     Run it again to take in new rows and corrections: only what changed is done. Image options fill empty cells.
     """
-    from nervure.io.sheets import SheetError
+    from nervure.io.sheet_table import SheetError
     from nervure.workflows.studies.running import StudyOptions, run_study
 
     named = None if covariates is None else [name for name in covariates.split(",") if name.strip() not in ("", "none")]
-    options = StudyOptions(reading.options(), named, reference, not no_models, seed, title)
+    options = StudyOptions(reading.options(), named, unpaired, reference, not no_models, seed, title)
     try:
         return _show(run_study(sheet, out, options, jobs=jobs, scheduler=scheduler))
     except SheetError as error:
@@ -67,10 +68,7 @@ def demo(*, out: Out = Path("nervure-demo"), jobs: Jobs = None, seed: Seed = 0) 
 
 
 def _show(result: "StudyResult") -> int:
-    text, encoding = "\n".join([*result.findings, f"Report: {result.report}"]), sys.stdout.encoding or "utf-8"
-    print(
-        text.replace("−", "-").encode(encoding, "replace").decode(encoding)
-    )  # a console may lack κ, or a name's letters
+    print(*result.findings, f"Report: {result.report}", sep="\n")
     if result.failures:
         print(f"nervure: failed, for the reasons above: {listing(result.failures)}", file=sys.stderr)
     return result.status

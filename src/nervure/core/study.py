@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -33,8 +33,8 @@ class Sample(NamedTuple):
 class Design:
     """Which samples belong to which subject, and which subjects to which group, in order of first appearance.
 
-    Sites are kept apart: a subject or a group at two sites is listed twice. One subject name in two groups is
-    two subjects. A sample with no subject is a subject of its own.
+    Sites are kept apart: a subject or a group at two sites is listed twice. So is a subject in two
+    groups: see `individuals`. A sample with no subject is a subject of its own.
 
     Attributes
     ----------
@@ -104,6 +104,26 @@ class Study:
     def of_kind(self, kind: str) -> Study:
         """See `PointPattern.of_kind`."""
         return self.map(lambda pattern: pattern.of_kind(kind))
+
+
+def individuals(keys: Iterable[Sample]) -> list[str]:
+    """The independent unit behind each key: its subject, in any group and at any site, or itself if it has none."""
+    return [spelling(key.subject) if key.subject else repr(key) for key in keys]
+
+
+def shared_subjects(keys: Iterable[Sample]) -> list[str]:
+    """The subjects that are in several groups, as in a paired design."""
+    groups: dict[str, dict[str, str]] = {}
+    for key in keys:
+        if key.subject:
+            groups.setdefault(spelling(key.subject), {})[key.group] = key.subject
+    return [next(iter(names.values())) for names in groups.values() if len(names) > 1]
+
+
+def unpair(keys: Collection[Sample]) -> list[Sample]:
+    """Put the group before each subject name that is in several, for groups that each number their own subjects."""
+    shared = set(map(spelling, shared_subjects(keys)))
+    return [k._replace(subject=f"{k.group}/{k.subject}") if spelling(k.subject) in shared else k for k in keys]
 
 
 def spelling(name: str) -> str:

@@ -8,9 +8,10 @@ from scipy.spatial import KDTree
 
 from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.forest import Forest, Kind
-from nervure.edits.places import DEPTH_WEIGHT, gaps, in_3d, resample, weights_for
+from nervure.edits.places import DEPTH_WEIGHT, gaps, in_3d, weights_for
 from nervure.edits.types import Point, Points, Unfit
 from nervure.morphometry.branches import in_soma
+from nervure.spines.paths import arc_lengths, resample
 
 REACH = 1.0  # µm; two analyses of one fibre lie closer together than this
 NODE_STEP = 0.3  # µm between the nodes of a drawn fibre, as between the tracer's; a cut leaves a gap of this size
@@ -99,7 +100,7 @@ def touches(forest: Forest, at: Point, reach: float = REACH) -> bool:
 def draw_fibre(forest: Forest, path: Points, *, reach: float = REACH) -> Forest:
     """Add a fibre along a path, attached at each end that touches the trace."""
     line = np.array([in_3d(point) for point in path])
-    if not 0 < np.linalg.norm(np.diff(line, axis=0), axis=1).sum() < LONGEST_PATH:
+    if not 0 < arc_lengths(line)[-1] < LONGEST_PATH:
         raise Unfit(f"a path is longer than 0 and shorter than {LONGEST_PATH:g} µm")
     if len(path[0]) == 2 and forest.positions[:, 2].any():
         raise Unfit("it was drawn without depth, and the trace has depth")

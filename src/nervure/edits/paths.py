@@ -6,9 +6,10 @@ from skimage.graph import MCP_Geometric
 
 from nervure.core.arrays import Floats
 from nervure.core.image import Image
-from nervure.edits.places import in_image, resample
+from nervure.edits.places import in_image
 from nervure.edits.types import Point
 from nervure.imaging.filters import bin_image
+from nervure.spines.paths import resample
 
 # The search box reaches this many µm beyond the two points, or half their distance if that is more.
 MARGIN = 5.0

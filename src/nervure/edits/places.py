@@ -35,10 +35,3 @@ def in_image(image: Image, at: Point) -> Floats:
     _, row, column = np.rint(image.to_index(place)).astype(int)
     around = image.volume[:, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
     return np.array([*place[:2], image.to_world([around.mean(axis=(1, 2)).argmax(), 0, 0])[2]])
-
-
-def resample(path: Floats, step: float) -> Floats:
-    """Points at equal distances of at most `step` along a line, its ends among them."""
-    arcs = np.r_[0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum()]
-    places = np.linspace(0, arcs[-1], max(int(np.ceil(arcs[-1] / step)), 1) + 1)
-    return np.column_stack([np.interp(places, arcs, column) for column in path.T])

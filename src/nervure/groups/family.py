@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -61,10 +62,11 @@ class Hypothesis:
     def row(self) -> dict[str, Any]:
         """As in differences.csv."""
         found, absent = self.contrast, (np.nan, np.nan)
-        paired = self.kind != "spatial"
+        of_two = self.kind != "spatial"
         columns = {
-            ("first", "second"): self.groups if paired else ("", ""),
-            ("first_subjects", "second_subjects"): self.subjects if paired else absent,
+            ("first", "second"): self.groups if of_two else ("", ""),
+            ("first_subjects", "second_subjects"): self.subjects if of_two else absent,
+            ("pairs",): (found.pairs if found else np.nan,),
             ("first_value", "second_value"): self.values,
             ("difference", "low", "high"): (self.difference, *self.interval),
             ("low_adjusted", "high_adjusted"): found.interval(ALPHA * self.share) if found else absent,
@@ -120,8 +122,8 @@ def _test(stratum: Stratum, subjects: Subjects, pair: tuple[str, str]) -> Hypoth
     rows = np.isin(subjects.groups, pair)
     data = subjects.values[rows], subjects.groups[rows] == pair[1]
     exposures = None if subjects.exposures is None else subjects.exposures[rows]
-    plain = contrast(*data, exposures=exposures)
-    found = contrast(*data, {name: column[rows] for name, column in subjects.covariates.items()}, exposures=exposures)
+    test = partial(contrast, *data, exposures=exposures, names=subjects.names[rows])
+    plain, found = test(), test({name: column[rows] for name, column in subjects.covariates.items()})
     estimate = found.means, found.difference, found.interval(), subjects.primary
     return Hypothesis(
         stratum, "measure", subjects.measure, pair, found.subjects, found.p_value, *estimate, found, plain.p_value

@@ -36,6 +36,8 @@ class Subjects:
 
     Attributes
     ----------
+    names : array
+        A name in several groups is one subject.
     exposures : array or None
         For a count, the count that a value of 1 stands for.
     courses : tuple of (visits, 2) arrays
@@ -44,6 +46,7 @@ class Subjects:
 
     measure: Measure
     groups: Array
+    names: Array
     values: Floats
     exposures: Floats | None
     covariates: Mapping[str, Array]
@@ -96,8 +99,8 @@ def _levels(subjects: Sequence[Mapping[float | None, list[Observation]]], measur
         name: days.round(9) for name, days in timing.items() if np.isfinite(days[np.isfinite(rows[:, 0])]).all()
     }
     exposures = None if measure.counts is None else rows[:, 1] * measure.counts
-    groups = np.array([each.key.group for each in firsts])
-    return Subjects(measure, groups, rows[:, 0], exposures, covariates, tuple(courses), primary)
+    groups, names = np.array([each.key[:2] for each in firsts]).T
+    return Subjects(measure, groups, names, rows[:, 0], exposures, covariates, tuple(courses), primary)
 
 
 _INTERVAL = Measure("interval_days", "days between visits", weight="spines_watched")
@@ -110,4 +113,4 @@ def _slopes(levels: Subjects) -> Subjects:
     name, label, unit = levels.measure[:3]
     measure = Measure(f"{name}_change_per_day", f"daily change in {label}", unit)
     covariates = {name: column for name, column in levels.covariates.items() if name != "day"}
-    return Subjects(measure, levels.groups, slopes, None, covariates, (), primary=True)
+    return Subjects(measure, levels.groups, levels.names, slopes, None, covariates, (), primary=True)

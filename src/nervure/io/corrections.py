@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import os
-import uuid
 from collections.abc import Sequence
 from dataclasses import MISSING, asdict, fields, replace
 from os import PathLike
@@ -15,7 +14,7 @@ from nervure.core.errors import InputError, about, listing
 from nervure.core.version import FORMAT_VERSION
 from nervure.edits.types import EDITS, Corrections, Edit, LinkSpines, UnlinkSpines
 from nervure.io.corrected import CORRECTIONS
-from nervure.io.results import SUMMARY, check_format, read_json, read_summary
+from nervure.io.results import SUMMARY, check_format, read_json, read_summary, replacing
 
 if TYPE_CHECKING:
     from nervure.spines.tracks import Link
@@ -66,15 +65,10 @@ def write_corrections(folder: str | PathLike[str], corrections: Corrections) -> 
     edits = ",\n".join(
         f"    {json.dumps({'edit': e.kind(), **asdict(e)}, ensure_ascii=False)}" for e in corrections.edits
     )
-    partial = Path(folder, f".{CORRECTIONS}-{uuid.uuid4().hex[:12]}")
-    try:
-        with partial.open("w", encoding="utf-8", newline="\n") as file:
-            file.write("\n".join(filter(None, ["{", *lines, '  "edits": [', edits, "  ]", "}\n"])))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(Path(folder, CORRECTIONS))
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(Path(folder, CORRECTIONS)) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("\n".join(filter(None, ["{", *lines, '  "edits": [', edits, "  ]", "}\n"])))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def store_edits(folder: Path, before: Corrections, now: Corrections) -> Corrections:

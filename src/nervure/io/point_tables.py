@@ -114,7 +114,7 @@ def read_point_table(path: Path, how: Reading) -> dict[Sample, PointPattern]:
                 rows = members[chosen[members]]
                 with about(f"sample {key.name}") if any(key) else nullcontext():
                     parts[key] = _Part(rows, *_matched(points[rows], how.window or windows[row], how.project))
-        used = {*roles.values(), *map(column_key, [*how.marks, *how.sizes, *how.where]), "z", "z_um", ""}
+        used = {*roles.values(), *map(column_key, [*how.marks, *how.sizes, *how.where]), "z", "z_um", "height_um", ""}
         unused = [header for header in table.headers if column_key(header) not in used]
         _refuse_overlaid(table, unused, parts.values())
         kept = _kept(table, points, marks, parts.values(), how)
@@ -260,6 +260,8 @@ def _marks(table: Table, roles: Mapping[str, str], how: Reading) -> dict[str, Ar
         marks["kind"] = np.strings.lower(marks["kind"])
     if "order" in roles:
         marks["order"] = table.numbers(roles["order"], missing=True)
+    if "height_um" in table and (table.text("height_um") != "").all():  # over the junction, for the model of depths
+        marks["height_um"] = table.numbers("height_um")
     return {name: text(name) for name in how.marks} | {name: table.numbers(name) for name in how.sizes} | marks
 
 

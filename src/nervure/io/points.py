@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
-from nervure.core.errors import InputError, about, listing
+from nervure.core.arrays import stack_tables
+from nervure.core.errors import InputError, about
 from nervure.core.pattern import PointPattern
 from nervure.core.study import Sample, Study, spelling
 from nervure.core.windows import Window
@@ -147,13 +147,6 @@ def _check_names(keys: Collection[Sample]) -> None:
                 raise InputError(
                     f"{level}s {other!r} and {name!r} differ only in case, spacing or a full stop; spell them alike"
                 )
-    groups: dict[str, set[str]] = {}
-    for key in keys:
-        groups.setdefault(key.subject, set()).add(key.group)
-    if shared := [name for name, among in groups.items() if name and len(among) > 1]:
-        logging.getLogger(__name__).warning(
-            "Subject %s appears in several groups, and is taken for a different subject in each.", listing(shared)
-        )
 
 
 def write_points(folder: Path, points: Study | PointPattern, *, name: str = "") -> None:
@@ -166,13 +159,5 @@ def write_points(folder: Path, points: Study | PointPattern, *, name: str = "") 
         axes = {f"{axis}_um": column for axis, column in zip("xyz", pattern.points.T, strict=False)}
         tables.append({**axes, **{level: np.full(len(pattern), names[level]) for level in names}, **pattern.marks})
         windows.append({column: [value] for column, value in (names | window_columns(pattern.window)).items()})
-    write_table(folder / POINTS, _stack(tables))
-    write_table(folder / WINDOWS, _stack(windows))
-
-
-def _stack(tables: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """Join tables, leaving empty the cells of columns that some lack."""
-    parts = [{name: np.asarray(column).tolist() for name, column in table.items()} for table in tables]
-    names = dict.fromkeys(name for part in parts for name in part)
-    blanks = [[None] * len(next(iter(part.values()))) for part in parts]
-    return {n: [cell for part, blank in zip(parts, blanks, strict=True) for cell in part.get(n, blank)] for n in names}
+    write_table(folder / POINTS, stack_tables(tables))
+    write_table(folder / WINDOWS, stack_tables(windows))

@@ -1,11 +1,12 @@
-"""Result folders: whole or absent, and never at the cost of a file that nervure did not write."""
+"""Result folders: whole or absent, and never at the cost of a person's file or of another command's result."""
 
 import hashlib
 import json
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,72 +16,117 @@ from nervure.core.errors import InputError, listing
 from nervure.core.version import FORMAT_VERSION, __version__
 
 SUMMARY = "summary.json"
-# Records which files of a folder nervure wrote, for which owner, and with what content.
+# Records which command wrote a folder, and the hashes of its files.
 MANIFEST = ".nervure.json"
 STAGING_PREFIX = ".nervure-partial-"
-# The owner of what trace, measure, spines and skin write: they describe one sample, and replace each other.
-SAMPLE = "sample"
 
 
 @contextmanager
-def result_folder(folder: Path, owner: str) -> Iterator[Path]:
+def result_folder(folder: Path, command: str, *, update: bool = False) -> Iterator[Path]:
     """Give an empty folder to write into, and publish it as `folder` if no exception is raised.
 
-    A new folder appears by one rename. In an existing one, the files of this `owner`'s last result are
-    replaced and all others stay; summary.json goes first and comes back last, so that it marks a whole result.
+    A new folder appears by one rename. In an existing one, the last result's files are replaced and all others
+    stay; summary.json goes first and comes back last, so that it marks a whole result. An `update` replaces only
+    the files that it writes.
     """
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: this is a file; name a folder for the results")
-    home = folder if folder.is_dir() else folder.parent
-    staging = home / f"{STAGING_PREFIX}{uuid.uuid4().hex[:12]}"
-    staging.mkdir(parents=True)
+    require_room(folder, command)
+    staging = (folder if folder.is_dir() else folder.parent) / _staging_name()
+    new_parents = list(takewhile(lambda parent: not parent.exists(), staging.parents))
     try:
+        staging.mkdir(parents=True)
         yield staging
-        written = {name: {"owner": owner, "sha256": [file_hash(staging / name)]} for name in _files(staging)}
+        written = {name: [file_hash(staging / name)] for name in _files(staging)}
         if folder.is_dir():
-            _replace(folder, staging, written, owner)
+            _replace(folder, staging, written, command, update)
         else:
-            write_json(staging / MANIFEST, {"format_version": FORMAT_VERSION, "files": written})
+            replace_json(staging / MANIFEST, {"command": command, "files": written})
             staging.rename(folder)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+        with suppress(OSError):  # they are not empty once a result is in them
+            for parent in new_parents:
+                parent.rmdir()
 
 
-def _replace(folder: Path, staging: Path, written: dict[str, dict[str, Any]], owner: str) -> None:
-    known = read_json(folder / MANIFEST)["files"] if (folder / MANIFEST).exists() else {}
-    stale = [name for name in _files(folder, known) if known[name]["owner"] == owner and name not in written]
-    current = {name: file_hash(folder / name) for name in [*written, *stale] if (folder / name).exists()}
-    foreign = [name for name in current if current[name] not in known.get(name, {}).get("sha256", [])]
-    if foreign:
+def require_room(folder: Path, command: str) -> None:
+    """Refuse a path that is a file, or that holds the result of another command. Slow commands ask this first."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file; name a folder for the results")
+    if (other := command_of(folder)) not in (None, command):
+        raise InputError(f"{folder}: this holds a result of `nervure {other}`; choose another output folder")
+
+
+def command_of(folder: Path) -> str | None:
+    """The command whose result is in a folder."""
+    return _manifest(folder)[0]
+
+
+def written_files(folder: Path) -> dict[str, list[str]]:
+    """The files of a folder's result, each with the hashes that count as nervure's own."""
+    return _manifest(folder)[1]
+
+
+def edited_files(folder: Path, names: Iterable[str]) -> list[str]:
+    """Those of the named files that exist, and are not as nervure wrote them."""
+    known = written_files(folder)
+    return [name for name in names if (folder / name).exists() and file_hash(folder / name) not in known.get(name, [])]
+
+
+def _manifest(folder: Path) -> tuple[str | None, dict[str, list[str]]]:
+    if not (folder / MANIFEST).is_file():
+        return None, {}
+    content = read_json(folder / MANIFEST)
+    check_format(folder / MANIFEST, content.get("format_version"))
+    if not (isinstance(content.get("command"), str) and isinstance(content.get("files"), dict)):
+        raise InputError(f"{folder / MANIFEST}: this is damaged; restore it, or choose another output folder")
+    return content["command"], content["files"]
+
+
+def _replace(folder: Path, staging: Path, written: dict[str, list[str]], command: str, update: bool) -> None:
+    require_room(folder, command)
+    known, home = written_files(folder), folder.resolve()
+    # A manifest from elsewhere may name any path.
+    inside = [name for name in known if (home / name).is_file() and (home / name).resolve().is_relative_to(home)]
+    stale = [] if update else [name for name in inside if name not in written]
+    if foreign := edited_files(folder, [*written, *stale]):
         raise InputError(
             f"{folder}: {listing(foreign)} would be replaced, but nervure did not write it or it was edited since; "
             "move it or choose another output folder"
         )
-    if owner != SAMPLE and any(known[name]["owner"] == SAMPLE for name in current):
-        raise InputError(f"{folder}: this is a sample's result folder; choose another output folder")
-
-    def record(files: Mapping[str, Any]) -> None:
-        write_json(staging / MANIFEST, {"format_version": FORMAT_VERSION, "files": files})
-        (staging / MANIFEST).replace(folder / MANIFEST)
-
     # Until the last file has moved, old and new content both count as nervure's, so a killed run can be repeated.
-    both = {n: {**e, "sha256": [*e["sha256"], current.get(n, "")]} for n, e in written.items()}
-    record(known | both)
-    for name in sorted(current, key=lambda name: name != SUMMARY):
-        if name == SUMMARY or name in stale:
-            (folder / name).unlink()
+    both = {name: [*hashes, *known.get(name, [])] for name, hashes in written.items()}
+    replace_json(folder / MANIFEST, {"command": command, "files": known | both})
+    for name in [] if update else [SUMMARY] * (SUMMARY in inside) + stale:
+        (folder / name).unlink(missing_ok=True)
     for name in sorted(written, key=lambda name: name == SUMMARY):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (staging / name).replace(folder / name)
-    record({name: entry for name, entry in known.items() if entry["owner"] != owner} | written)
+    replace_json(folder / MANIFEST, {"command": command, "files": known | written if update else written})
 
 
-def _files(folder: Path, among: Mapping[str, Any] | None = None) -> list[str]:
-    """Relative names of the files in a folder, or of those `among` a manifest's that truly lie in it."""
-    if among is None:
-        return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    home = folder.resolve()
-    return [name for name in among if (home / name).is_file() and (home / name).resolve().is_relative_to(home)]
+def _files(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def _staging_name() -> str:
+    return f"{STAGING_PREFIX}{uuid.uuid4().hex[:12]}"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a file to write, which then takes the place of `path` in one step."""
+    partial = path.with_name(_staging_name())
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def replace_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write a file that is never seen in part, with its format version."""
+    with replacing(path) as partial:
+        write_json(partial, {"format_version": FORMAT_VERSION, **content})
 
 
 def file_hash(path: Path) -> str:

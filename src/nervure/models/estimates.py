@@ -11,7 +11,7 @@ import numpy as np
 
 from nervure.core.arrays import Floats, Ints
 from nervure.core.errors import InputError
-from nervure.core.study import Study
+from nervure.core.study import Study, individuals
 from nervure.models.base import Model
 
 STEP = 1e-3  # of the central differences, on working scales where parameters are of order 1
@@ -34,8 +34,9 @@ class Likelihood:
 class Estimate:
     """A model, with each of its parameters estimated again without each subject in turn.
 
-    `measures` are quantities derived from the parameters, such as a mean length; `left_out` covers them too.
-    `details` holds what the figures need, and `facts` what model.json records.
+    `measures` are quantities derived from the parameters, such as a mean length; `left_out` covers them too, and
+    is NaN for a subject that has no part in a value. `details` holds what the figures need, and `facts` what
+    model.json records.
     """
 
     model: Model
@@ -48,10 +49,16 @@ class Estimate:
 
 
 def subjects_of(study: Study) -> Ints:
-    """The independent unit that each sample belongs to: its subject at any site, or itself if it has none."""
-    units: dict[tuple[str, ...], int] = {}
-    keys = [(key.group, key.subject) if key.subject else key for key in study.patterns]
-    return np.array([units.setdefault(key, len(units)) for key in keys], np.int64)
+    """The number of each sample's independent unit, in order of first appearance."""
+    units: dict[str, int] = {}
+    return np.array([units.setdefault(unit, len(units)) for unit in individuals(study.patterns)], np.int64)
+
+
+def by_subject(rows: Floats, subjects: Ints) -> Floats:
+    """Put the rows of the distinct `subjects`, in ascending order, at their numbers. The others' rows are NaN."""
+    every = np.full((subjects.max() + 1, *rows.shape[1:]), np.nan)
+    every[np.unique(subjects)] = rows
+    return every
 
 
 def totals_and_rest(values: Floats, subjects: Ints) -> Floats:
@@ -66,8 +73,8 @@ def maximise(
 ) -> Floats:
     """Maximise the sum of `terms`, each of which belongs to one of the `subjects`.
 
-    Row 0 of the result is the maximum. The other rows are one Newton step from it without each subject that has
-    a term; they may pass the bounds, so that an estimate on a bound still shows its uncertainty.
+    Row 0 of the result is the maximum. The other rows are one Newton step from it without each subject, or NaN
+    if it has no term; they may pass the bounds, so that an estimate on a bound still shows its uncertainty.
     """
     from scipy.optimize import Bounds, minimize
 
@@ -93,7 +100,7 @@ def maximise(
     best = np.clip(found.x * unit, *limits.T)
     scores, hessians = _derivatives(sums, np.clip(best, *inner.T))
     steps = np.linalg.pinv(hessians.sum(axis=0) - hessians, rtol=1e-9) @ (scores - scores.mean(axis=0))[..., None]
-    return np.vstack([best, best + steps[..., 0]])
+    return np.vstack([best, by_subject(best + steps[..., 0], subjects)])
 
 
 def _derivatives(sums: Callable[[Floats], Floats], theta: Floats) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from nervure.core.errors import InputError
 from nervure.core.kernels import in_threads
 from nervure.core.pattern import PointPattern
 from nervure.core.study import Study
-from nervure.models.estimates import Estimate
+from nervure.models.estimates import Estimate, by_subject
 from nervure.models.markov import Markov
 from nervure.models.pseudolikelihood import LOG_GAMMA_LIMIT, Conditionals
 
@@ -80,7 +80,8 @@ def fit_markov(
     notes, flags = _doubts(model, profile, search.gain())
     facts = {"points": sum(map(len, patterns)), "points_inside_border": len(search.owners), "border": search.border}
     facts |= {"log_pseudo_likelihood": search.value(search.best()), "gain_over_independence": search.gain(), **flags}
-    left_out = {"gamma": np.exp(_left_out(thetas, sums))} if abs(theta) < LOG_GAMMA_LIMIT else {}
+    again = np.exp(by_subject(_left_out(thetas, sums), search.subjects))
+    left_out = {"gamma": again} if abs(theta) < LOG_GAMMA_LIMIT else {}
     return Estimate(model, left_out, facts=facts, notes=notes, details=profile)
 
 
@@ -104,7 +105,8 @@ class _Search:
         points, counts = np.concatenate([pattern.points for pattern in patterns]), list(map(len, patterns))
         limits = np.array([(pattern.window.box.low[2], pattern.window.box.high[2]) for pattern in patterns])
         self.conditionals = Conditionals.of(points, np.cumsum([0, *counts]), limits, rows, radii[-1], hard_core)
-        self.owners = np.unique(np.repeat(subjects, counts)[rows], return_inverse=True)[1]
+        self.subjects = np.repeat(subjects, counts)[rows]
+        self.owners = np.unique(self.subjects, return_inverse=True)[1]
         # With a negative radius nothing interacts, as with γ = 1.
         self.independent = float(self.conditionals.maximise(-1.0, 1.0, self.owners)[1][:, 0].sum())
         self.tried: dict[Cylinder, tuple[float, Floats]] = {}

@@ -134,7 +134,7 @@ def fit_noc(trees: ObservedTrees, subjects: Ints) -> Estimate:
     values = {"size_base": np.exp(theta[3]), "size_exponent": theta[4], **ends.steps.named(theta, "length")}
     values["kappa"] = np.sinh(theta[2])
     laws = zip(np.minimum(values["size_base"], 1), values["size_exponent"], strict=True)
-    values["size_mean"] = np.array([Jonquiere(max(base, TINY), exponent).mean for base, exponent in laws])
+    values["size_mean"] = np.array([np.nan if np.isnan(z) else Jonquiere(max(z, TINY), s).mean for z, s in laws])
     likelihood = _shared_likelihood(trees, ends.rows, terms(theta[:, 0]))
     return _estimate(NOC, values, likelihood, trees=len(ends.rows), trees_with_known_away=int(ends.known.sum()))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from nervure.core.errors import InputError, about, listing
 from nervure.core.pattern import PointPattern
-from nervure.core.study import Sample, Study
+from nervure.core.study import Sample, Study, individuals, shared_subjects
 from nervure.models.base import Model
 from nervure.models.estimates import Estimate, Likelihood, subjects_of
 from nervure.models.fit_clusters import fit_around_parents, fit_neyman_scott, fit_poisson
 from nervure.models.fit_trees import fit_noc, fit_two_step, fit_ucc
+from nervure.models.heights import is_uneven, over_junction
 from nervure.models.intervals import Difference, Uncertain, differences, jackknife
 from nervure.models.markov import Markov
 from nervure.models.observed import ObservedTrees, points_of
@@ -112,7 +113,8 @@ def fit(
     Parameters
     ----------
     data : Study or PointPattern
-        With all kinds of points. Models of trees need the marks ``kind`` and ``tree``.
+        With all kinds of points. Models of trees need the marks ``kind`` and ``tree``. The Markov model takes the
+        mark ``height_um`` for z, where there is one.
     model : {"poisson", "noc", "ucc", "two-step", "thomas", "matern", "markov"}
     kind : str, optional
         The points that a model without trees describes; by default the ends.
@@ -130,16 +132,31 @@ def fit(
     study = as_study(data)
     chosen, options = model_kind(model), FitOptions(kind and kind.lower(), parents, direction, r, radii, half_heights)
     _refuse_idle(chosen, options, base_model)
-    result = _fit_together(study, chosen, options, base_model)
-    if len(sites := dict.fromkeys(key.site for key in study.patterns)) > 1:
-        note = f"The fit to all samples pools the sites {listing(sites)}; --where site=... or --by group parts them."
-        result = replace(result, notes=(*result.notes, note))
+    doubts = tuple(_doubts(study, chosen))
+    result = _fit_together(
+        over_junction(study, options.kind) if chosen is Markov else study, chosen, options, base_model
+    )
+    result = replace(result, notes=(*result.notes, *doubts))
     if by_group:
         result = _with_groups(result, chosen, base_model)
     for name, own in [("", result), *result.groups.items()]:
         for note in own.notes:
             log.warning("%s%s", name and f"{name}: ", note)
     return result
+
+
+def _doubts(study: Study, chosen: type[Model]) -> Iterator[str]:
+    if len(sites := dict.fromkeys(key.site for key in study.patterns)) > 1:
+        yield f"The fit to all samples pools the sites {listing(sites)}; --where site=... or --by group parts them."
+    if shared := shared_subjects(study.patterns):
+        yield f"Subject {listing(shared)} is in several groups, and counts as one; --unpaired parts them."
+    if len(study) > 1 and not all(key.subject for key in study.patterns):
+        yield "A sample with no subject counts as one; if samples share a subject, the intervals are too narrow."
+    if chosen is Markov and is_uneven(study):
+        yield (
+            "The base points show an uneven junction, whose waves pass for attraction; "
+            "add a column height_um with each point's height over it."
+        )
 
 
 def as_study(data: Study | PointPattern) -> Study:
@@ -190,7 +207,7 @@ def _fit_together(study: Study, chosen: type[Model], options: FitOptions, base_m
         study=study,
         options=options,
         measures=found.measures,
-        uncertain=_uncertain(found),
+        uncertain=_uncertain(found, study),
         likelihood=found.likelihood,
         facts={"subjects": subjects, "samples": len(study), **found.facts},
         notes=tuple(notes),
@@ -198,9 +215,10 @@ def _fit_together(study: Study, chosen: type[Model], options: FitOptions, base_m
     )
 
 
-def _uncertain(found: Estimate) -> dict[str, Uncertain]:
+def _uncertain(found: Estimate, study: Study) -> dict[str, Uncertain]:
     values = found.model.parameters | dict(found.measures)
-    every = {name: jackknife(name, values[name], found.left_out[name]) for name in values if name in found.left_out}
+    units = dict.fromkeys(individuals(study.patterns))
+    every = {n: jackknife(n, values[n], found.left_out[n], units) for n in values if n in found.left_out}
     return {name: entry for name, entry in every.items() if entry}
 
 
@@ -236,7 +254,7 @@ def _with_groups(pooled: Fit, chosen: type[Model], base_model: str) -> Fit:
 def _common_gamma(study: Study, pooled: Markov, options: FitOptions) -> dict[str, Uncertain]:
     """γ depends on the cylinder, so groups compare best in the one that fits them together."""
     found = estimate(study, Markov, replace(options, radii=[pooled.radius], half_heights=[pooled.half_height]))
-    return dict.fromkeys([COMMON_GAMMA], own["gamma"]) if (own := _uncertain(found)) else {}
+    return dict.fromkeys([COMMON_GAMMA], own["gamma"]) if (own := _uncertain(found, study)) else {}
 
 
 def _refuse_idle(chosen: type[Model], options: FitOptions, base_model: str) -> None:

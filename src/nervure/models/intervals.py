@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,20 +20,21 @@ RANGES = {"size_base": (0.0, 1.0), "size_exponent": (-np.inf, np.inf)}
 
 
 class Uncertain(NamedTuple):
-    """An estimate with its standard error and 95% interval, from this many subjects."""
+    """An estimate with its standard error and 95% interval, and each subject's signed part in that error."""
 
     value: float
     error: float
     low: float
     high: float
-    subjects: int
+    parts: Mapping[Hashable, float]
 
 
 @dataclass(frozen=True)
 class Difference:
     """One quantity in the `second` group less that in the `first`, with its 95% interval and test.
 
-    Each is the more cautious of Welch's and Student's. `p_holm` is adjusted for all the differences reported with it.
+    Each is the more cautious of Welch's and Student's, or paired if the groups share subjects. `p_holm` is adjusted
+    for all the differences reported with it.
     """
 
     parameter: str
@@ -48,9 +49,10 @@ class Difference:
     p_holm: float = np.nan
 
 
-def jackknife(name: str, value: float, left_out: Floats) -> Uncertain | None:
+def jackknife(name: str, value: float, left_out: Floats, subjects: Iterable[Hashable]) -> Uncertain | None:
     """Student's interval on the estimate's own scale. None if the subjects are too few, or do not vary."""
-    count = len(left_out)
+    known = {unit: each for unit, each in zip(subjects, left_out.tolist(), strict=False) if not np.isnan(each)}
+    left_out, count = np.array(list(known.values())), len(known)
     linear, reciprocal = name in LINEAR, name in RECIPROCAL
     if count < 2 or not np.isfinite(left_out).all() or not (linear or reciprocal or (left_out > 0).all()):
         return None
@@ -67,7 +69,9 @@ def jackknife(name: str, value: float, left_out: Floats) -> Uncertain | None:
     else:
         low, high, error = value * np.exp(-reach), value * np.exp(min(reach, 500)), error * value
     least, most = RANGES.get(name, (0.0, np.inf))
-    return Uncertain(value, error, float(max(low, least)), float(min(high, most)), count)
+    parts = error * (working - working.mean()) / (working.std() * np.sqrt(count))
+    bounds = float(max(low, least)), float(min(high, most))
+    return Uncertain(value, error, *bounds, dict(zip(known, parts.tolist(), strict=True)))
 
 
 def differences(
@@ -85,9 +89,17 @@ def differences(
 
 
 def _difference(name: str, first: str, second: str, a: Uncertain, b: Uncertain) -> Difference:
-    size, gap = float(np.hypot(a.error, b.error)), b.value - a.value
-    welch = Error(size, 1 / ((a.error / size) ** 4 / (a.subjects - 1) + (b.error / size) ** 4 / (b.subjects - 1)))
-    # Welch's test alone claims too much when a small group is drawn from a skewed law.
-    errors = welch, pooled_error([a.error, b.error], [a.subjects, b.subjects])
+    gap, errors = b.value - a.value, _errors(a, b)
     reach, p = max(error.reach(1 - LEVEL) for error in errors), max(error.p_value(gap) for error in errors)
     return Difference(name, first, second, a.value, b.value, gap, gap - reach, gap + reach, p)
+
+
+def _errors(a: Uncertain, b: Uncertain) -> list[Error]:
+    """Those of the difference."""
+    size, counts = float(np.hypot(a.error, b.error)), (len(a.parts), len(b.parts))
+    if a.parts.keys() & b.parts.keys():
+        changes = [b.parts.get(unit, 0) - a.parts.get(unit, 0) for unit in {**a.parts, **b.parts}]
+        return [Error(max(float(np.linalg.norm(changes)), 1e-9 * size), min(counts) - 1)]
+    welch = Error(size, 1 / ((a.error / size) ** 4 / (counts[0] - 1) + (b.error / size) ** 4 / (counts[1] - 1)))
+    # Welch's test alone claims too much when a small group is drawn from a skewed law.
+    return [welch, pooled_error([a.error, b.error], counts)]

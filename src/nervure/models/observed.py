@@ -206,6 +206,9 @@ def _trees_of(pattern: PointPattern) -> tuple[Array, Floats, Floats, Floats, Int
 
     bases = single(kinds == "base", "base point", "give each tree of a sample its own value in the column tree")
     first = (kinds == "branch") & (pattern.marks["order"] == 1 if "order" in pattern.marks else True)
+    if "order" in pattern.marks:  # a tree that parts at its very base has one on each arm; the nearest is taken
+        rows = np.flatnonzero(first)[np.argsort(polar(points - bases[trees])[0][first], kind="stable")]
+        first[np.delete(rows, np.unique(trees[rows], return_index=True)[1])] = False
     forks = single(first, "first branching point", "mark one per tree with 1 in the column order")
     cut = np.flatnonzero(kinds == "cut")
     axial = cut[pattern.window.project().border_distance(points[cut]) > CUT_MARGIN] if len(cut) else cut

@@ -46,6 +46,8 @@ class Reconstruction:
         As calibrated when `graph` was drawn.
     history : (rounds, 3) array
         The three means after each round.
+    kept_round : int
+        The round, from 1, after which `graph` was taken.
     """
 
     graph: Graph
@@ -55,6 +57,7 @@ class Reconstruction:
     energy: Energy
     move: float
     history: Floats
+    kept_round: int
 
     @property
     def errors(self) -> Triple:
@@ -131,7 +134,7 @@ def reconstruct(
         history.append(measured)
         error = float(np.nan_to_num(np.abs(np.array(measured) / targets - 1), nan=1.0).max())
         if best is None or error < best[0] or done <= cooling or rounds is not None:
-            best = error, graph, measured, energy
+            best = error, graph, measured, energy, done + 1
         if done <= cooling or error < 0.9 * progress[1]:
             progress = done, error
         stalled = done - progress[0] > (PATIENCE // 2 if progress[1] > 0.1 else PATIENCE)
@@ -140,9 +143,9 @@ def reconstruct(
         if centres is None:
             energy = replace(energy, centres=_steered(energy, targets, measured, history[max(done - 1, 0)]))
     assert best is not None
-    _, graph, measured, energy = best
+    _, graph, measured, energy, kept_round = best
     graph = replace(graph, positions=graph.positions + window.low)
-    return Reconstruction(graph, window, targets, measured, energy, move, np.array(history))
+    return Reconstruction(graph, window, targets, measured, energy, move, np.array(history), kept_round)
 
 
 def means_of(network: Forest | Graph) -> Triple:

@@ -15,6 +15,7 @@ from nervure.core.pattern import PointPattern
 from nervure.core.study import Sample, Study
 from nervure.core.windows import Box, Window
 from nervure.models.base import Model
+from nervure.models.heights import over_junction
 from nervure.models.markov import Convergence, Markov
 from nervure.models.observed import parent_points, points_of
 from nervure.models.planar import PlanarModel, Poisson
@@ -80,33 +81,31 @@ def simulate_study(
         Of the depth sampler; by default as many as its diagnostic asks for.
     """
     rng = np.random.default_rng(rng)
-    planars, depths = split_models(models)
-    if len(planars) > 1 or len(depths) > 1 or not models:
-        raise InputError("simulate takes one planar model, one markov model, or one of each")
+    planar, depths = split_models(models)
     if samples < 1 or (subjects is not None and subjects < 1):
         raise InputError("the numbers of samples and subjects must be at least 1")
     count = samples * (len(bases) if isinstance(bases, Study) else subjects or 1)
     require_memory(BYTES_PER_SAMPLE * count, f"simulating {count:,} samples", "ask for fewer")
-    specs = [*planars, *depths]
-    if planars and bases is not None and planar_of(planars[0]).own_intensity is not None:
-        raise InputError(f"this {planars[0].model.name} model scatters its own points, and takes no bases")
+    specs = [spec for spec in (planar, depths) if spec]
+    if planar and bases is not None and planar_of(planar).own_intensity is not None:
+        raise InputError(f"this {planar.model.name} model scatters its own points, and takes no bases")
     if isinstance(bases, Study):
         if subjects is not None or window is not None:
             raise InputError("observed bases bring their own subjects and windows; leave those options out")
-        plans = _observed_plans(bases, samples, flat=not depths)
+        plans = _observed_plans(over_junction(bases, specs[-1].kind), samples, flat=not depths)
     else:
         plans = _fresh_plans(specs, samples, subjects, window, flat=not depths)
     patterns: dict[Sample, PointPattern] = {}
     convergence: dict[str, Convergence] = {}
     for group, plan in plans.items():
         own, given = [spec.for_group(group) for spec in specs], list(plan.values())
-        model = planar_of(own[0]) if planars else UNMOVED
+        model = planar_of(own[0]) if planar else UNMOVED
         parents: Scattered | Observed | None = None
         if isinstance(bases, Study):
             parents = (
-                Observed(parent_points(given, model.stems_from), True) if planars else kept_points(given, own[0].kind)
+                Observed(parent_points(given, model.stems_from), True) if planar else kept_points(given, own[0].kind)
             )
-        elif not planars or model.own_intensity is None:
+        elif not planar or model.own_intensity is None:
             parents = Scattered(_bases_for(specs[0], bases, group))
         markov = markov_of(own[-1]) if depths else None
         source = Source(model, parents, tuple(pattern.window for pattern in given), markov).settled(sweeps, rng)
@@ -120,10 +119,12 @@ def kept_points(patterns: Sequence[PointPattern], kind: str | None) -> Observed:
     return Observed([points_of(pattern, kind).points[:, :2] for pattern in patterns])
 
 
-def split_models(models: Sequence[Model | ModelSpec]) -> tuple[list[ModelSpec], list[ModelSpec]]:
-    """The planar models and the models of depth."""
-    specs = [ModelSpec.of(model) for model in models]
-    return [s for s in specs if not isinstance(s.model, Markov)], [s for s in specs if isinstance(s.model, Markov)]
+def split_models(models: Sequence[Model | ModelSpec]) -> tuple[ModelSpec | None, ModelSpec | None]:
+    """The planar model and the model of depths."""
+    specs = {isinstance(spec.model, Markov): spec for spec in map(ModelSpec.of, models)}
+    if not models or len(specs) < len(models):
+        raise InputError("give one planar model, one markov model, or one of each")
+    return specs.get(False), specs.get(True)
 
 
 def planar_of(spec: ModelSpec) -> PlanarModel:

@@ -119,6 +119,13 @@ def _estimate(each: Hypothesis) -> str:
     is_near = each.p_value < ALPHA and not each.rejected
     doubt = " Taken alone this would count, but not among all the tests; more subjects could settle it." * is_near
     opening = f"Allowing for {joined(allowed)}, the" if allowed else "The"
+    if each.contrast and each.contrast.pairs:
+        opening += " paired"
+    if each.contrast and each.contrast.apart:
+        doubt += (
+            f" The groups do not overlap in {joined(each.contrast.apart)}, so allowing for it can hide their "
+            f"difference: with no covariates, p alone is {p_number(each.plain_p_value)}."
+        )
     return (
         f"{quantity(second, unit)} in {each.groups[1]} ({counted(each.subjects[1], 'subject')}) against "
         f"{number(first)} in {each.groups[0]} ({each.subjects[0]}). {opening} difference is "

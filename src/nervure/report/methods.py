@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from nervure.core.errors import listing
 from nervure.core.version import __version__
+from nervure.groups.differences import Contrast
 from nervure.groups.measures import Stratum
 from nervure.groups.subjects import grouped
 from nervure.report.findings import counted, joined
@@ -15,6 +16,8 @@ REFERENCES = {
     "Ang et al. 2012": "Ang QW, Baddeley A, Nair G (2012). Geometrically corrected second-order analysis of events "
     "on a linear network, with applications to ecology and criminology. "
     "Scandinavian Journal of Statistics 39, 591–617.",
+    "Bell and McCaffrey 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear regression "
+    "with multi-stage samples. Survey Methodology 28, 169–181.",
     "Bland and Altman 1986": "Bland JM, Altman DG (1986). Statistical methods for assessing agreement between two "
     "methods of clinical measurement. Lancet 327, 307–310.",
     "Hedges 1981": "Hedges LV (1981). Distribution theory for Glass's estimator of effect size and related estimators. "
@@ -41,7 +44,7 @@ _ANALYSES = {
     "measure": "traces were read from SWC files",
     "study": "points were read from tables",
 }
-_UNSTATED = ("voxel_size", "method", "time", "scene", "root", "window", "sholl_step")
+_UNSTATED = ("voxel_size", "method", "time", "scene", "root", "window", "sample", "sholl_step")
 
 
 class Methods(NamedTuple):
@@ -83,6 +86,11 @@ def _parameters(provenances: Sequence[Mapping[str, Any]]) -> str:
     return f", with {'; '.join(f'{name} {listing(values, 4)}' for name, values in used.items())}" if used else ""
 
 
+def _allowing(contrasts: Sequence[Contrast]) -> str:
+    covariates = dict.fromkeys(name for each in contrasts for name in each.covariates)
+    return f", adjusted for {joined(covariates)} by least squares" if covariates else ""
+
+
 def _statistics(sections: Sequence[Section], simulations: int) -> Iterator[str]:
     tests = [hypothesis for section in sections for hypothesis in section.hypotheses]
     yield "Samples were pooled within each subject, a density being the subject's total count over its total extent."
@@ -93,14 +101,21 @@ def _statistics(sections: Sequence[Section], simulations: int) -> Iterator[str]:
             "Spines were linked between registered days, and turnover is those gained and lost over the sum of "
             "the two days' counts."
         )
-    if contrasts := [each.contrast for each in tests if each.contrast]:
-        covariates = dict.fromkeys(name for each in contrasts for name in each.covariates)
-        allowing = f", adjusted for {joined(covariates)} by least squares in statsmodels" if covariates else ""
+    contrasts = [each.contrast for each in tests if each.contrast]
+    if unpaired := [each for each in contrasts if not each.pairs]:
         yield (
-            f"Subjects were the unit of every test. Group means were compared by two-sided t tests{allowing}, taking "
-            "the more cautious of the unequal-variance (Welch 1947) and the pooled test, and no variance of a count "
-            "below Poisson's. Standardised differences are g (Hedges 1981)."
+            f"Group means were compared by two-sided t tests{_allowing(unpaired)}, taking the more "
+            "cautious of the unequal-variance (Welch 1947) and the pooled test, and no variance of a count below "
+            "Poisson's."
         )
+    if paired := [each for each in contrasts if each.pairs]:
+        yield (
+            f"Groups that share subjects were compared by two-sided paired t tests{_allowing(paired)}. "
+            "Subjects in one group only entered by generalised least squares, with errors clustered by subject (Bell "
+            "and McCaffrey 2002). No variance of a change in a count was taken below Poisson's."
+        )
+    if contrasts:
+        yield "Subjects were the unit of every test, and standardised differences are g (Hedges 1981)."
     for section in sections:
         if facts := section.facts.get("spatial"):
             edges = "on the dendrites (Ang et al. 2012)" if section.stratum.analysis == "spines" else "in the xy plane"

@@ -40,10 +40,11 @@ class Card(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """All that a report shows. `subjects` counts them by group, and `tracks` is the folder of the time series."""
+    """All that a report shows. `subjects` counts by group, where one of the `individuals` may be in several."""
 
     title: str
     samples: int
+    individuals: int
     subjects: Mapping[str, int]
     groups: Sequence[str]
     findings: Sequence[Finding]

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from nervure.core.image import Image
 from nervure.models.reconstruction import TOLERANCE, Reconstruction
-from nervure.report.colours import BAND, BLUE, INK
+from nervure.report.colours import BAND, BLUE, INK, VERMILION
 from nervure.report.dispatch import draw
 from nervure.report.style import panels, styled
 
@@ -16,7 +16,7 @@ SHOWN_PERCENTILES = (0.5, 99.8)
 @draw.register
 @styled()
 def draw_reconstruction(result: Reconstruction) -> Figure:
-    """The three means in each round, against their targets."""
+    """The three means in each round, against their targets, with a dot at the round whose graph was kept."""
     figure, axes = panels(1, 3, size=(2.8, 2.4))
     rounds = np.arange(1, len(result.history) + 1)
     for ax, label, means, target, kept in zip(
@@ -25,6 +25,7 @@ def draw_reconstruction(result: Reconstruction) -> Figure:
         ax.axhspan(target * (1 - TOLERANCE), target * (1 + TOLERANCE), color=BAND, label=f"Target ± {TOLERANCE:.0%}")
         ax.axhline(target, color=INK, lw=0.6)
         ax.plot(rounds, means, color=BLUE, label="Sampled")
+        ax.plot(result.kept_round, kept, "o", color=VERMILION, ms=4, label=f"Kept: round {result.kept_round}")
         ax.set(xlabel="Round", ylabel=label, title=f"{kept:.4g}, for a target of {target:.4g}")
     axes[0, 0].legend(loc="lower right")
     figure.suptitle("Targets reached" if result.reached else "Targets not reached")

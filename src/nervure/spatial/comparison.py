@@ -13,11 +13,11 @@ import numpy as np
 from nervure.core.arrays import Bools, Floats, Ints, Rng
 from nervure.core.curve import Curve
 from nervure.core.errors import InputError, listing
-from nervure.core.study import Design
+from nervure.core.study import Design, individuals, shared_subjects
 from nervure.spatial.batch import Batch, Samples, unpack
 from nervure.spatial.contrasts import group_moments, hahn_statistic, relabel, smallest_p, welch_scores
 from nervure.spatial.envelopes import Envelope, check_test, envelope_test, require_draws
-from nervure.spatial.estimate import point_counts
+from nervure.spatial.marks import point_counts
 from nervure.spatial.pooling import weigh
 from nervure.spatial.statistic import Statistic
 from nervure.spatial.summaries import Summary, summarize
@@ -69,12 +69,19 @@ class Comparison:
 
 
 class _Subjects(NamedTuple):
-    """The subjects that have curves: their (subjects, r) values, point counts and groups, and the groups' names."""
+    """The subjects that have curves: their (subjects, r) values, point counts and groups, the groups' names, and
+    a number that is equal for one subject in several groups.
+    """
 
     values: Floats
     counts: Floats
     groups: Ints
     names: list[str]
+    units: Ints
+
+    @property
+    def paired(self) -> bool:
+        return bool(self.units.max() + 1 < len(self.units))
 
 
 def compare(
@@ -104,6 +111,11 @@ def compare(
         raise InputError(f"there is no method {method!r}; choose from {listing(METHODS)}")
     design, data = unpack(samples)
     _check_design(design)
+    if method != "robust" and (shared := shared_subjects(design.subjects)):
+        raise InputError(
+            f"subject {listing(shared)} is in several groups, and only the method robust has a paired test; "
+            "use that, or --unpaired if each group numbers its own subjects"
+        )
     statistic = statistic.resolve(data)
     size = len(design.groups) ** 2 * len(statistic.r) // 2 + len(design.subjects)
     require_draws(permutations, size, "permutations")
@@ -124,9 +136,10 @@ def compare(
     # Where all subjects agree, what is left is rounding error, which must not be ranked or scaled up.
     residuals[:, np.ptp(residuals, axis=0) <= 1e-12 * np.nanmax(np.abs(values))] = 0
 
-    wild = method == "robust" and _needs_bootstrap(subjects, alpha)
+    wild = method == "robust" and (subjects.paired or _needs_bootstrap(subjects, alpha))
     if wild:
         labels, signs = subjects.groups[None], generator.choice([-1.0, 1.0], (permutations + 1, len(values)))
+        signs = signs[:, subjects.units]  # a subject's curves in all groups turn together
         signs[0] = 1
     else:
         labels, signs = relabel(subjects.groups, permutations, generator), np.ones((1, 1))
@@ -200,7 +213,9 @@ def _subjects(summary: Summary, on_k_scale: bool) -> _Subjects:
             f"group {listing(lone)} has one subject with enough points, which is too few for any p below 0.05: "
             "subjects, not samples, are the unit of a test; add subjects, or leave the group out with --where"
         )
-    return _Subjects(values[counts > 0], counts[counts > 0], groups, names)
+    people = np.array(individuals(summary.design.subjects))[counts > 0].tolist()
+    numbers = {person: number for number, person in enumerate(dict.fromkeys(people))}
+    return _Subjects(values[counts > 0], counts[counts > 0], groups, names, np.array([numbers[p] for p in people]))
 
 
 def _enough_pairs(summary: Summary, data: Batch, usable: Bools) -> Bools:
@@ -238,15 +253,19 @@ def _notes(summary: Summary, subjects: _Subjects, wild: bool, draws: int, alpha:
         )
     elif (draws + 1) * alpha <= 1:
         notes.append(f"{draws} permutations are too few for any p below {alpha:g}.")
-    if wild and min(sizes) < FEWEST_FOR_BOOTSTRAP:
+    if wild and not subjects.paired and min(sizes) < FEWEST_FOR_BOOTSTRAP:
         notes.append(f"With a group of {min(sizes)} subjects and unequal noise, only a large difference can be found.")
     if any(
         curve.count and not key.subject for key, curve in zip(design.samples, summary.samples.values(), strict=True)
     ):
         notes.append("No subject is named, so each sample counts as one. If samples share a subject, p is too small.")
-    named = [key.subject for key in design.subjects if key.subject]
-    if len(set(named)) < len(named):
-        notes.append("Subjects with one name in several groups count as different subjects; the test is not paired.")
+    if subjects.paired:
+        least = 2.0 ** -subjects.units.max()
+        notes.append(
+            "Subjects with one name in several groups count as one, so the test is paired"
+            + f" and no p can be below about {least:.2g}" * bool(least > alpha / 5)
+            + ". If each group numbers its own subjects, add --unpaired."
+        )
     if absent := [name for name, curve in summary.subjects.items() if not curve.count]:
         notes.append(f"Subject {listing(absent)} has no sample with two points, and is left out.")
     if absent := [name for name in summary.groups if name not in subjects.names]:

@@ -19,6 +19,7 @@ import numpy as np
 from nervure.core.errors import InputError
 from nervure.core.image import Image
 from nervure.io.images import ImageOptions
+from nervure.io.results import replacing
 from nervure.io.tiff_writer import write_image
 from nervure.viewer.reader import SOURCE
 from nervure.workflows.inputs import expand, unique_names
@@ -131,6 +132,6 @@ class Job:
         path = request.out.resolve() / "images" / f"{name}-{content.hexdigest()[:6]}.tif"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_image(path.with_suffix(".partial"), images, rgb=layer.rgb)
-            path.with_suffix(".partial").replace(path)
+            with replacing(path) as partial:
+                write_image(partial, images, rgb=layer.rgb)
         return path, len(images)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from nervure.core.errors import about
-from nervure.io.results import SUMMARY, provenance, result_folder, write_json
+from nervure.io.results import SUMMARY, provenance, require_room, result_folder, write_json
 from nervure.io.tables import write_table
 from nervure.report.statistics import draw_checks
 from nervure.report.style import save_figure
@@ -17,7 +17,6 @@ from nervure.spatial.checking import SIMULATIONS, Check, check
 from nervure.spatial.statistic import Statistic
 from nervure.workflows.inputs import unique_names
 from nervure.workflows.point_options import PointOptions, refuse_sections
-from nervure.workflows.points import OWNER
 
 
 def check_points(
@@ -32,6 +31,7 @@ def check_points(
     seed: int = 0,
 ) -> dict[str, Check]:
     """Test points against complete spatial randomness, and write the result. Returns it by the null's name."""
+    require_room(out, "check")
     if (options.kind or "").lower() == "base":  # in a section they all lie on one line
         refuse_sections(points, "a test of base points")
     samples = options.samples(points, statistics)
@@ -42,7 +42,7 @@ def check_points(
         null = "random labelling" if resolved[0].function == "markcorr" else "randomness"
         checks = {null: check(samples, resolved, **test, rng=seed)}
     settings = {"functions": [statistic.settings() for statistic in resolved], **test, "seed": seed}
-    with result_folder(out, OWNER) as staging:
+    with result_folder(out, "check") as staging:
         record = write_checks(staging, checks)
         write_json(staging / SUMMARY, record | {"provenance": options.provenance("check", points, settings)})
     return checks
@@ -66,6 +66,7 @@ def check_models(
     from nervure.models.checking import check as check_model
     from nervure.workflows.models import write_convergence
 
+    require_room(out, "check")
     specs = [read_model(path) for path in models]
     if any(spec.model.name != "poisson" or (options.kind or spec.kind) == "base" for spec in specs):
         refuse_sections(points, "this model")
@@ -89,7 +90,7 @@ def check_models(
     used = {"functions": [s.settings() for s in first.statistics], "simulations": first.simulations, "seed": seed}
     made = options.provenance("check", points, settings | used)
     made["inputs"] |= provenance("check", dict(zip(names, map(model_path, models), strict=True)), {})["inputs"]
-    with result_folder(out, OWNER) as staging:
+    with result_folder(out, "check") as staging:
         record = write_checks(staging, checks)
         if settings.get("two_stage"):
             for name, result in checks.items():

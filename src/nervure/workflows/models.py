@@ -13,7 +13,7 @@ from nervure.core.errors import InputError, about
 from nervure.core.study import Study
 from nervure.io.models import MODEL, model_path, read_model, write_model
 from nervure.io.points import write_points
-from nervure.io.results import SUMMARY, provenance, result_folder, write_json
+from nervure.io.results import SUMMARY, provenance, require_room, result_folder, write_json
 from nervure.io.tables import write_table
 from nervure.io.windows import window_columns
 from nervure.models.fitting import Fit, fit
@@ -35,13 +35,14 @@ def fit_points(
 ) -> Fit:
     """Fit a model, with the `settings` of `nervure.models.fit`, and write it with its tables and figures."""
     points, options = Path(points), options or PointOptions()
+    require_room(Path(out), "fit")
     if model != "poisson":
         refuse_sections(points, f"the {model} model")
     study = options.read(points)
     with about(points):
         result = fit(study, model, kind=options.kind, **settings)
-        with result_folder(Path(out), "fit") as staging:
-            write_fit(staging, result, options.provenance("fit", points, {"model": model, **settings}))
+    with result_folder(Path(out), "fit") as staging:
+        write_fit(staging, result, options.provenance("fit", points, {"model": model, **settings}))
     return result
 
 
@@ -79,6 +80,7 @@ def simulate_models(
     `bases` is a model file, or a table of observed points that `options` reads. Otherwise only the window of
     `options` counts. `base_intensity` is per mm².
     """
+    require_room(Path(out), "simulate")
     options, specs = options or PointOptions(), [read_model(path) for path in models]
     inputs = {f"model {number}": model_path(path) for number, path in enumerate(models, 1)}
     settings = {

@@ -1,13 +1,14 @@
 """`summarize` and `compare`: from a table of points to curves, a test and figures.
 
-pandas and matplotlib load only once there is a result: a fault is then reported sooner, and the memory that they
-take is not needed while a large table is read.
+matplotlib loads only once there is a result: a fault is then reported sooner, and the memory that it
+takes is not needed while a large table is read.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from nervure.core.arrays import stack_tables
 from nervure.core.errors import about
 from nervure.io.results import SUMMARY, result_folder, write_json
 from nervure.io.tables import write_table
@@ -15,9 +16,6 @@ from nervure.spatial.comparison import PERMUTATIONS, Comparison, compare
 from nervure.spatial.statistic import Statistic
 from nervure.spatial.summaries import Summary, summarize
 from nervure.workflows.point_options import PointOptions
-
-# These commands share file names, so one's result replaces another's whole.
-OWNER = "statistics"
 
 
 def summarize_points(
@@ -37,7 +35,7 @@ def summarize_points(
     from nervure.report.style import save_figure
 
     settings = {"functions": [s.statistic.settings() for s in summaries], "weights": weights, "seed": seed}
-    with result_folder(out, OWNER) as staging:
+    with result_folder(out, "summarize") as staging:
         record = write_summaries(staging, summaries)
         save_figure(draw_samples(samples), staging / "patterns")
         write_json(staging / SUMMARY, record | {"provenance": options.provenance("summarize", points, settings)})
@@ -62,7 +60,7 @@ def compare_points(
     with about(points):
         comparison = compare(samples, statistic, **test, rng=seed)
     settings = {"functions": [comparison.summary.statistic.settings()], **test, "seed": seed}
-    with result_folder(out, OWNER) as staging:
+    with result_folder(out, "compare") as staging:
         record = write_comparison(staging, comparison)
         write_json(staging / SUMMARY, record | {"provenance": options.provenance("compare", points, settings)})
     return comparison
@@ -70,12 +68,10 @@ def compare_points(
 
 def write_summaries(folder: Path, summaries: Sequence[Summary]) -> dict[str, Any]:
     """Write curves.csv and its figure. Returns the entries for summary.json."""
-    import pandas as pd
-
     from nervure.report.statistics import draw_summaries
     from nervure.report.style import save_figure
 
-    write_table(folder / "curves.csv", pd.concat([summary.to_pandas() for summary in summaries]))
+    write_table(folder / "curves.csv", stack_tables(summary.columns() for summary in summaries))
     save_figure(draw_summaries(summaries), folder / "curves")
     first = summaries[0]
     points = sum(curve.count for curve in first.samples.values())
@@ -87,12 +83,12 @@ def write_comparison(folder: Path, comparison: Comparison) -> dict[str, Any]:
     from nervure.report.statistics import draw_comparison
     from nervure.report.style import save_figure
 
-    write_table(folder / "curves.csv", comparison.summary.to_pandas())
+    write_table(folder / "curves.csv", comparison.summary.columns())
     save_figure(draw_comparison(comparison), folder / "comparison")
     record = {name: getattr(comparison, name) for name in ("p_value", "method", "resampling", "draws", "subjects")}
     if comparison.envelope is None:
         record["statistic"] = comparison.statistic
     else:
-        write_table(folder / "envelopes.csv", comparison.envelope.to_pandas())
+        write_table(folder / "envelopes.csv", comparison.envelope.columns())
         record["departures"] = comparison.envelope.departures()
     return record | {"function": comparison.summary.statistic.name, "notes": comparison.notes}

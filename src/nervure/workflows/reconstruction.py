@@ -15,7 +15,7 @@ from nervure.core.image import Image
 from nervure.core.windows import Box
 from nervure.io.corrected import current_file
 from nervure.io.images import ImageOptions, open_image
-from nervure.io.results import SUMMARY, provenance, result_folder, write_json
+from nervure.io.results import SUMMARY, provenance, require_room, result_folder, write_json
 from nervure.io.swc import read_swc
 from nervure.io.tables import write_table
 from nervure.io.traces import TRACE, read_trace
@@ -49,6 +49,7 @@ def reconstruct_network(
     `traces` are SWC files or result folders, which supply the statistics not given. `settings` go to
     `nervure.models.reconstruct`.
     """
+    require_room(Path(out), "reconstruct")
     files = [current_file(path / TRACE if path.is_dir() else path) for path in map(Path, traces)]
     targets = _targets(files, {"degree": degree, "angle": angle, "length": length})
     if window is None:
@@ -66,6 +67,7 @@ def reconstruct_network(
         "edges": len(graph.edges),
         "window": {"low": window.low, "high": window.high},
         "rounds": len(result.history),
+        "kept_round": result.kept_round,
         "energy": {"weights": energy.weights._asdict(), "centres": energy.centres._asdict()}
         | {"temperature": energy.temperature, "radius": energy.radius, "move": result.move},
         "provenance": provenance("reconstruct", inputs, targets._asdict() | settings, seed=seed),

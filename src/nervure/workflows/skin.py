@@ -11,7 +11,7 @@ from nervure.core.errors import InputError, about
 from nervure.core.image import Image
 from nervure.core.memory import require_memory
 from nervure.io.images import Choice, ImageOptions, LazyImage, open_image, read_channels
-from nervure.io.results import SAMPLE, SUMMARY, result_folder, write_json
+from nervure.io.results import SUMMARY, result_folder, write_json
 from nervure.io.skin import read_epidermis, read_region, read_skin, write_skin
 from nervure.report.skin import headline, save_skin_overlay
 from nervure.skin.analysis import analyse_skin
@@ -76,7 +76,7 @@ def skin_image(
         "bright_field": bool(colours) or options.image.invert,
         **{key: getattr(options, key) for key in ("geometry", "side", "stain")},
     }
-    with result_folder(folder, SAMPLE) as staging:
+    with result_folder(folder, "skin") as staging:
         made = image_provenance("skin", source, settings, files)
         summary = write_skin_result(staging, folder.name, nerves, colours or image, made)
     for note in summary["notes"]:

@@ -12,7 +12,7 @@ from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.io.corrected import current_file
 from nervure.io.images import Choice, ImageOptions, open_image
-from nervure.io.results import SAMPLE, SUMMARY, result_folder, write_json
+from nervure.io.results import SUMMARY, result_folder, write_json
 from nervure.io.rois import SUFFIXES, read_rois
 from nervure.io.spine_models import model_file, read_spine_model
 from nervure.io.spines import write_spine_files
@@ -76,7 +76,7 @@ def spines_file(
         "neighbour_penalty": neighbour_penalty,
     }
     made = image_provenance("spines", source, settings, inputs | ({"backbone": backbone} if backbone else {}))
-    with result_folder(folder, SAMPLE) as staging:
+    with result_folder(folder, "spines") as staging:
         summary = write_spine_result(staging, folder.name, spines, image, made)
         if panels:
             from nervure.report.spines import draw_levels  # loads matplotlib

@@ -16,7 +16,7 @@ from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.io.corrected import current_file
 from nervure.io.images import ImageOptions, LazyImage, open_image
-from nervure.io.results import SAMPLE, SUMMARY, provenance, result_folder, write_json
+from nervure.io.results import SUMMARY, provenance, result_folder, write_json
 from nervure.io.swc import read_swc
 from nervure.io.traces import write_trace
 from nervure.morphometry.field import Field
@@ -88,7 +88,7 @@ def trace_file(
     made = image_provenance(
         "trace", source, {"method": method, "root": root, "sholl_step": sholl_step}, blocks=in_blocks
     )
-    with result_folder(folder, SAMPLE) as staging:
+    with result_folder(folder, "trace") as staging:
         summary = write_sample(staging, folder.name, forest, traced, made, field=field, sholl_step=sholl_step)
         if stages:
             save_stages(staging / "stages.png", image, steps)
@@ -156,7 +156,7 @@ def measure_file(
         source = "the file's own units, taken as µm" if voxel_size is None else "given by the user"
         settings = {"voxel_size": voxel_size, "sholl_step": sholl_step}
         made = provenance("measure", {"swc": path}, settings, seed=None, voxel_size_source=source)
-        with result_folder(folder, SAMPLE) as staging:
+        with result_folder(folder, "measure") as staging:
             summary = write_sample(staging, folder.name, forest, None, made, sholl_step=sholl_step)
     summary = apply_corrections(folder) or summary
     logger.info("%s: %s", folder, _headline(summary))

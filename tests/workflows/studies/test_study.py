@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from scipy import stats
 
 import nervure as nv
 from nervure.edits import DeleteBranch, ExcludeSample
@@ -168,7 +169,51 @@ def test_work_by_hand(sheet, tmp_path):
     assert result.failures["a_s4"].startswith("0 of its samples fit a/s4")
 
 
-def test_turnover_is_that_of_track_and_follows_an_edited_table(sheet, tmp_path):
+def counted_by_hand(folder, counts):
+    """A table of points with so many bases, by sample."""
+    rng, box = np.random.default_rng(0), nv.Box((0, 0), (100, 200))
+    patterns = {key: nv.PointPattern(box.uniform(n, rng), box, {"kind": ["base"] * n}) for key, n in counts.items()}
+    write_points(folder, nv.Study(patterns))
+
+
+def test_subjects_in_two_groups_get_a_paired_test(sheet, tmp_path, nervure):
+    before, after = [20, 90, 200, 50, 140], [5, 60, 180, 12, 130]
+    keys = [nv.Sample(group, f"p{subject}") for group in ("before", "after") for subject in range(5)]
+    counted_by_hand(tmp_path, dict(zip(keys, before + after, strict=True)))
+    path = sheet(["points.csv"] * 10, group=[k.group for k in keys], subject=[k.subject for k in keys], analysis="skin")
+    outcome = nervure("study", path, "-o", tmp_path / "out", "--jobs", 1)
+    assert table(tmp_path, "differences").p_value[0] == pytest.approx(stats.ttest_rel(before, after).pvalue)
+    assert "The paired difference is" in outcome.out
+    assert "10 samples from 5 subjects" in (tmp_path / "out/report.html").read_text()
+    nervure("study", path, "-o", tmp_path / "out", "--jobs", 1, "--unpaired")
+    welch = stats.ttest_ind(before, after, equal_var=False)
+    assert table(tmp_path, "differences").p_value[0] == pytest.approx(welch.pvalue)
+
+
+def test_a_table_with_no_subjects_does_not_give_each_its_whole_group(sheet, tmp_path):
+    counted_by_hand(tmp_path, {nv.Sample("a"): 100, nv.Sample("b"): 200})
+    result = run_study(sheet(["points.csv"] * 4, analysis="skin"), tmp_path / "out")
+    assert (result.status, len(result.failures)) == (2, 4)
+    assert "rows 2, 4 would all take the same points" in result.failures["a_s0"]
+
+
+def test_another_analysis_of_a_row_leaves_the_first_result(sheet, tmp_path):
+    run_study(sheet(["0.tif"]), tmp_path / "out")
+    assert run_study(sheet(["0.tif"], analysis="skin"), tmp_path / "out").status == 0
+    assert table(tmp_path).name.tolist() == ["0_2"]
+    assert nv.io.read_trace(tmp_path / "out/samples/0").summary["provenance"]["command"] == "trace"
+
+
+def test_unlike_settings_and_a_trace_changed_by_hand_are_pointed_out(sheet, tmp_path):
+    path = sheet(["0.tif", "1.tif"], method=["", "thinning"])
+    run_study(path, tmp_path / "out")
+    points = tmp_path / "out/samples/0/points.csv"
+    points.write_text("".join(points.read_text().splitlines(keepends=True)[:-1]))
+    page = run_study(path, tmp_path / "out").report.read_text()
+    assert "differ in their method" in page and "points.csv was changed by hand" in page
+
+
+def test_turnover_is_that_of_track_and_follows_an_edited_table(sheet, tmp_path, analysed):
     for day, phantom in enumerate(spiny_series((0.12, 0.12, 0.6), 2, loss=0.3, tissue=Tissue(size=(16, 8, 5)), rng=1)):
         write_image(tmp_path / f"day{day}.tif", phantom.image)
     path, out = sheet(["day1.tif", "day0.tif"], group="a", subject="m", analysis="spines", day=[7, 0]), tmp_path / "out"
@@ -183,6 +228,11 @@ def test_turnover_is_that_of_track_and_follows_an_edited_table(sheet, tmp_path):
     after = table(tmp_path)
     assert after.spines[1] == before.spines[1] - 3
     assert after.spines_before[0] < before.spines_before[0]
+    assert json.loads(spines.with_name("summary.json").read_text())["spines"] == after.spines[1]
+    assert after.automatic_count[1] == before.spines[1]
+    assert "edited by hand" in (out / "report.html").read_text()
+    analysed()
+    assert (run_study(path, out).status, analysed()) == (0, [])
 
 
 def test_a_large_image_is_traced_in_blocks_by_itself(sheet, tmp_path, monkeypatch):

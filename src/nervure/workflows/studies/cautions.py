@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,10 +45,17 @@ def study_cautions(strata: Mapping[Stratum, list[SampleResult]], every: Sequence
             cautions.append(f"These kinds of sample are never pooled, so each has its own comparison: {titles}.")
     for stratum, results in strata.items():
         cautions += [f"{stratum.title}: {caution}" for caution in _unlike_samples(results)]
+    if edited := [each.job.name for each in every if each.edited_table]:
+        cautions.append(f"The numbers of {listing(edited)} follow a spines.csv that was edited by hand.")
     listed = {each.job.name for each in every}
     if left := sorted({path.parent.name for path in out.glob(f"{SAMPLES}/[!.]*/{SUMMARY}")} - listed):
         cautions.append(f"The results of {listing(left)} are no longer in the sheet. They were kept, and not used.")
     return cautions
+
+
+def _setting(option: str, each: SampleResult) -> str:
+    value = each.summary["provenance"]["options"].get(option)
+    return "none" if value is None else f"with {value:.3g}" if isinstance(value, float) else f"with {value}"
 
 
 def _unlike_samples(results: Sequence[SampleResult]) -> Iterator[str]:
@@ -74,6 +82,13 @@ def _unlike_samples(results: Sequence[SampleResult]) -> Iterator[str]:
     if len({len(voxel(each)) for each in results} - {0}) > 1:
         mix = tally(lambda each: f"in {len(voxel(each))}D" if voxel(each) else "by hand")
         yield f"stacks are pooled with flat images, in which lengths are shorter ({mix})."
+    for option in ("method", "conciseness", "model"):
+        settings = partial(_setting, option)
+        if len({*map(settings, results)} - {"none"}) > 1:
+            yield f"the samples differ in their {option}, which alone can change what is found ({tally(settings)})."
+    images = grouped(results, lambda each: (each.job.row.path, each.job.row.key.group))
+    if mixed := [own[0].job.row.file for own in images.values() if len({_setting("channel", e) for e in own}) > 1]:
+        yield f"several channels of {listing(mixed)} are pooled; if their stains differ, give each its own site."
     if pixels := unlike(lambda each: next(iter(voxel(each)), None)):
         yield f"the groups' pixel sizes differ ({pixels} µm), which alone can change what is found."
     if results[0].job.row.analysis == "trace" and (fields := unlike(lambda each: each.values.get("field_mm2"))):

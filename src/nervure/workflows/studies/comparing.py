@@ -71,7 +71,7 @@ def _describe(
     series = sorted({each.series for each in results if each.series})
     section = Section(stratum, folder, subjects, len(results), measures, series)
     with suppress(InputError):  # too few samples were counted by hand
-        counts = [(each.automatic_count, each.job.row.manual_count, repr(each.job.row.key[:2])) for each in results]
+        counts = [(each.automatic_count, each.job.row.manual_count, each.job.row.individual) for each in results]
         section.agreement = agreement(*zip(*counts, strict=True))
     return section
 
@@ -89,7 +89,9 @@ def _steps(
     ordered = sorted(results, key=lambda each: groups.index(each.job.row.key.group))
     on_dendrites = stratum.analysis == "spines" and any(each.job.row.source == "image" for each in results)
     sources = {
-        Sample(*row.key[:2], "", each.job.name): Source(each.folder, row.options.get("window"), on_dendrites)
+        Sample(row.key.group, row.individual, "", each.job.name): Source(
+            each.folder, row.options.get("window"), on_dendrites
+        )
         for each in ordered
         if (row := each.job.row).source == "image"
         or (not on_dendrites and (row.source != "swc" or "window" in row.options))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nervure.io.results import SUMMARY, provenance, result_folder, write_json
+from nervure.io.results import SUMMARY, provenance, require_room, result_folder, write_json
 from nervure.io.tiff_writer import write_image
 from nervure.workflows.studies.running import StudyOptions, StudyResult, run_study
 from nervure.workflows.studies.stamps import clear_stamp, digest, read_stamp, write_stamp
@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 
 def run_demo(out: str | PathLike[str] = "nervure-demo", *, seed: int = 0, jobs: int | None = 1) -> StudyResult:
     """Render the images and their sheet into ``out/images``, and analyse them as `run_study` does."""
+    require_room(Path(out), "study")
     images = Path(out, "images")
     options = StudyOptions(seed=seed, title="Demo: skin biopsies and a spiny dendrite", remarks=[REMARK])
     with start_workers(jobs) as workers:

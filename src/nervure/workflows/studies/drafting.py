@@ -13,23 +13,8 @@ from nervure.io.results import MANIFEST
 from nervure.io.sheet_cells import ANALYSES
 from nervure.io.tables import write_table
 
-SUFFIXES = (
-    ".tif",
-    ".tiff",
-    ".btf",
-    ".lsm",
-    ".czi",
-    ".lif",
-    ".nd2",
-    ".oib",
-    ".oif",
-    ".ims",
-    ".zarr",
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".swc",
-)
+_MICROSCOPES = (".lsm", ".czi", ".lif", ".nd2", ".oib", ".oif", ".ims")
+SUFFIXES = (".tif", ".tiff", ".btf", *_MICROSCOPES, ".zarr", ".png", ".jpg", ".jpeg", ".swc")
 
 logger = logging.getLogger(__name__)
 

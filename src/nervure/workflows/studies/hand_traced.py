@@ -12,7 +12,7 @@ from nervure.core.pattern import PointPattern
 from nervure.core.study import Sample, Study
 from nervure.core.windows import Window
 from nervure.io.points import WINDOWS, read_points, write_points
-from nervure.io.results import SAMPLE, SUMMARY, provenance, result_folder, write_json
+from nervure.io.results import SUMMARY, provenance, result_folder, write_json
 from nervure.io.sheets import Row
 from nervure.report.colours import KINDS
 from nervure.report.layers import Marks
@@ -26,13 +26,14 @@ def windows_beside(row: Row, path: Path) -> dict[str, Path]:
     return {"windows": path.with_name(WINDOWS)} if implied and path.with_name(WINDOWS).exists() else {}
 
 
-def import_points(row: Row, inputs: Mapping[str, Path], folder: Path) -> dict[str, Any]:
-    """Write a row's points as a result folder, and return its summary."""
+def import_points(row: Row, inputs: Mapping[str, Path], folder: Path) -> None:
+    """Write a row's points as a result folder."""
     path, window = inputs["file"], row.options.get("window")
     if window is None and "windows" not in inputs:
         raise InputError("points need the window in which they were looked for; add a column window or windows")
     study = _read(path, window, inputs.get("windows"), tuple(map(signature, inputs.values())))
-    pattern = _own_pattern(study, row)
+    key = _own_sample(study, row)
+    pattern = study.patterns[key]
     kinds = pattern.marks.get("kind", np.full(len(pattern), "end"))
     pattern = PointPattern(pattern.points, pattern.window, {**pattern.marks, "kind": kinds})
     counts = {kind: int((kinds == kind).sum()) for kind in KINDS}
@@ -43,14 +44,14 @@ def import_points(row: Row, inputs: Mapping[str, Path], folder: Path) -> dict[st
         summary["ends"] = counts["end"]
         if counts["base"] or not len(pattern):  # a table of ends alone says nothing of the trees
             summary |= {"trees": counts["base"], "branch_points": counts["branch"]}
-    summary["provenance"] = provenance("study", inputs, {"window": window and [window.low, window.high]})
+    options = {"window": window and [window.low, window.high], "sample": key.name}
+    summary["provenance"] = provenance("study", inputs, options)
     layers = [Marks(pattern.points[kinds == kind], colour, label=kind) for kind, (colour, _) in KINDS.items()]
-    with result_folder(folder, SAMPLE) as staging:
+    with result_folder(folder, "study") as staging:
         write_points(staging, pattern, name=folder.name)
         shown = [layer for layer in layers if len(layer.positions)]
         save_overlay(staging / "overlay.png", None, shown, title=f"{folder.name}: {len(pattern):,} points")
         write_json(staging / SUMMARY, summary)
-    return summary
 
 
 @lru_cache(maxsize=2)
@@ -59,7 +60,7 @@ def _read(path: Path, window: Window | None, windows: Path | None, signatures: t
     return read_points(path, window=window, windows=windows)
 
 
-def _own_pattern(study: Study, row: Row) -> PointPattern:
+def _own_sample(study: Study, row: Row) -> Sample:
     """The only sample of a table, or else the one with the row's names."""
     wanted = row.key if row.named else row.key._replace(sample="")
 
@@ -70,4 +71,4 @@ def _own_pattern(study: Study, row: Row) -> PointPattern:
     if len(keys) != 1:
         offered = listing(key.name for key in keys or study.patterns)
         raise InputError(f"{len(keys)} of its samples fit {wanted.name}; name one of {offered} in the sheet's row")
-    return study.patterns[keys[0]]
+    return keys[0]

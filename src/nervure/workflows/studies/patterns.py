@@ -8,17 +8,14 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from nervure.core.errors import InputError
 from nervure.core.pattern import PointPattern
 from nervure.core.study import Sample, Study
-from nervure.core.windows import Box, Polygon, Window
+from nervure.core.windows import Window
 from nervure.groups.family import Hypothesis
 from nervure.groups.measures import Measure, Stratum
 from nervure.io.networks import read_network_pattern
-from nervure.io.points import POINTS, read_points
-from nervure.io.tables import read_table
+from nervure.io.points import read_points
 from nervure.workflows.studies.analysing import kept_notices
 
 if TYPE_CHECKING:
@@ -102,7 +99,7 @@ def fit_models(
 
     with kept_notices():
         try:
-            study = Study({key: trees_over_junction(source) for key, source in sources.items()})
+            study = Study({key: _points(source) for key, source in sources.items()})
         except InputError as error:
             return Findings(notes=[f"No model was fitted: {_cause(error)}"])
         found, fits = model_hypotheses(stratum, study, pairs)
@@ -170,39 +167,14 @@ def _cause(message: object) -> str:
     return str(message).partition(";")[0].rstrip(".") + "."
 
 
-def _points(source: Source, **options: Any) -> PointPattern:
+def _points(source: Source, *, flat: bool = False) -> PointPattern:
     window = source.window and source.window.project()
-    study = read_points(source.folder, window=window, **{"project": window is not None, **options})
+    study = read_points(source.folder, window=window, project=flat or window is not None)
     return next(iter(study.patterns.values()))
 
 
 def _ends_or_spines(source: Source) -> Pattern:
     if source.on_dendrites:
         return read_network_pattern(source.folder)
-    pattern = _points(source, project=True)
+    pattern = _points(source, flat=True)
     return pattern.of_kind("end") if len(pattern) else pattern
-
-
-def _one_first_fork(pattern: PointPattern) -> PointPattern:
-    """A tree that parts at its very base has a first branching point on each arm, and the model wants one."""
-    if not {"order", "tree"} <= {*pattern.marks}:
-        return pattern
-    order, firsts = pattern.marks["order"].copy(), np.flatnonzero(pattern.marks["order"] == 1)
-    order[np.delete(firsts, np.unique(pattern.marks["tree"][firsts], return_index=True)[1])] = 2
-    return PointPattern(pattern.points, pattern.window, {**pattern.marks, "order": order})
-
-
-def trees_over_junction(source: Source) -> PointPattern:
-    """Points with their height over the junction for z: its waves would pass for attraction between depths."""
-    has_heights = "height_um" in read_table(source.folder / POINTS, ["x_um", "y_um"])
-    pattern = _one_first_fork(_points(source, sizes=["height_um"] * has_heights))
-    if not has_heights or pattern.ndim == 2:
-        return pattern
-    heights = np.maximum(pattern.marks["height_um"], 0) if len(pattern) else np.empty(0)
-    ends = heights[pattern.marks["kind"] == "end"] if len(pattern) else heights
-    # Ends keep to a layer of the epidermis. Its bounds are estimated as those of a uniform law are.
-    low, high = (ends.min(), ends.max()) if len(set(ends.tolist())) > 1 else (0.0, heights.max(initial=0) + 1)
-    margin = (high - low) / max(len(ends) - 1, 1)
-    depth, flat = (float(low - margin), float(high + margin)), pattern.window.project()
-    window = Box((*flat.low, depth[0]), (*flat.high, depth[1])) if isinstance(flat, Box) else Polygon(flat.shape, depth)
-    return PointPattern(np.column_stack([pattern.points[:, :2], np.clip(heights, *depth)]), window, pattern.marks)

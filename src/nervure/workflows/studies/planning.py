@@ -15,10 +15,10 @@ from typing import Any
 from nervure.core.errors import InputError
 from nervure.io.corrected import CORRECTIONS
 from nervure.io.images import ALL, ImageOptions
-from nervure.io.results import SUMMARY, check_format, file_hash, read_json
+from nervure.io.results import MANIFEST, SUMMARY, check_format, command_of, file_hash, read_json, replace_json
 from nervure.io.sheets import Row, Sheet
 from nervure.workflows.inputs import expand, name_key, unique_names
-from nervure.workflows.studies.stamps import STATE, replace_json
+from nervure.workflows.studies.stamps import STATE
 
 SAMPLES = "samples"
 READING = tuple(asdict(ImageOptions()))
@@ -43,8 +43,6 @@ class Job:
 
 def plan(sheet: Sheet, out: Path, defaults: ImageOptions) -> list[Job]:
     """A job for each row, or for each of its scenes and time points under "all"."""
-    if str(defaults.channel).casefold() == ALL:
-        raise InputError("--channel all would pool different stains; name one channel")
     given = {name: value for name, value in asdict(defaults).items() if value not in (None, False)}
     rows = [part for row in sheet.rows for part in _expanded(_complete(row, given))]
     paths = list(dict.fromkeys(row.path for row in rows))
@@ -124,8 +122,13 @@ def _keep_names(rows: Sequence[Row], wishes: Sequence[str], home: Path, out: Pat
     for identity, row in zip(identities, rows, strict=True):
         if orphans and identity not in names and (name := _adopt(row, orphans)):
             names[identity] = name
-    new = {identity: wish for identity, wish in zip(identities, wishes, strict=True) if identity not in names}
-    names |= zip(new, distinct(new.values(), [*names.values(), *corrected]), strict=True)
+    new = {key: (wish, row) for key, wish, row in zip(identities, wishes, rows, strict=True) if key not in names}
+    # The result of an image that moved may be replaced by its new one, but not by another analysis.
+    reusable = {wish for wish, row in new.values() if command_of(out / SAMPLES / wish) == _command(row)} - corrected
+    present = {path.parent.name for path in out.glob(f"{SAMPLES}/*/{MANIFEST}")} - reusable if new else set()
+    names |= zip(
+        new, distinct((wish for wish, _ in new.values()), [*names.values(), *corrected, *present]), strict=True
+    )
     in_use = set(map(name_key, names.values()))
     kept = {identity: name for identity, name in known.items() if name_key(name) not in in_use} | names
     if kept != known:
@@ -161,5 +164,10 @@ def _adopt(row: Row, orphans: dict[tuple[str, ...], str]) -> str | None:
     """The corrected folder of this very image, from before it was moved or renamed."""
     choices = (str(row.options.get(name) or 1) for name in ("scene", "time"))
     with suppress(OSError):
-        return orphans.pop((file_hash(row.path), "measure" if row.source == "swc" else row.analysis, *choices), None)
+        return orphans.pop((file_hash(row.path), _command(row), *choices), None)
     return None
+
+
+def _command(row: Row) -> str:
+    """The one that writes a row's result."""
+    return {"swc": "measure", "points": "study"}.get(row.source, row.analysis)

@@ -31,20 +31,11 @@ def write_tables(staging: Path, results: Sequence[SampleResult], sections: Seque
     rows = []
     for section in sections:
         if found := section.agreement:
-            names = (
-                "samples",
-                "subjects",
-                "bias",
-                "bias_low",
-                "bias_high",
-                "limit_low",
-                "limit_high",
-                "icc",
-                "icc_low",
-                "icc_high",
-            )
-            figures = len(found.manual), found.subjects, found.bias, *found.bias_interval, *found.limits, found.icc
-            rows.append(section.stratum._asdict() | dict(zip(names, (*figures, *found.icc_interval), strict=True)))
+            cells = {"samples": len(found.manual), "subjects": found.subjects, "bias": found.bias}
+            cells |= {"bias_low": found.bias_interval[0], "bias_high": found.bias_interval[1]}
+            cells |= {"limit_low": found.limits[0], "limit_high": found.limits[1], "icc": found.icc}
+            cells |= {"icc_low": found.icc_interval[0], "icc_high": found.icc_interval[1]}
+            rows.append(section.stratum._asdict() | cells)
     if rows:
         write_rows(staging / "agreement.csv", rows, ())
 
@@ -72,6 +63,7 @@ def write_report(
     page = Page(
         title=title,
         samples=len(usable),
+        individuals=len({each.job.row.individual for each in usable}),
         groups=groups,
         subjects=Counter(group for group, _ in dict.fromkeys(each.job.row.key[:2] for each in usable)),
         findings=findings(sections),

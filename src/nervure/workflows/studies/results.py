@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from nervure.core.errors import InputError
+from nervure.core.errors import InputError, listing
 from nervure.groups.measures import COUNTED, SPINE_CLASSES, SPINE_SIZES, Stratum
-from nervure.groups.subjects import Observation
+from nervure.groups.subjects import Observation, grouped
 from nervure.io.corrected import current_result, exclusion, fingerprint
 from nervure.io.networks import SPINES
-from nervure.io.results import read_summary
+from nervure.io.points import POINTS
+from nervure.io.results import edited_files, read_summary
 from nervure.io.tables import read_table
-from nervure.workflows.corrections import apply_corrections
+from nervure.io.traces import TRACE
+from nervure.workflows.corrections import EDITED_TABLE, apply_corrections
 from nervure.workflows.studies.analysing import Stamp, kept_notices, stop_if_disk_full, without_paths
 from nervure.workflows.studies.planning import Job
 
@@ -52,6 +54,8 @@ class SampleResult:
         What `manual_count` is compared with, before any correction.
     series : str
         The name of the time series that it was tracked in.
+    edited_table : bool
+        Whether a person changed its spines.csv.
     """
 
     job: Job
@@ -66,12 +70,14 @@ class SampleResult:
     doubts: list[str] = field(default_factory=list)
     automatic_count: float = math.nan
     series: str = ""
+    edited_table: bool = False
 
     @property
     def observation(self) -> Observation:
         row = self.job.row
         assert self.stratum
-        return Observation(row.key, self.stratum, self.values, None if math.isnan(row.day) else row.day, row.covariates)
+        key = row.key._replace(subject=row.individual)
+        return Observation(key, self.stratum, self.values, None if math.isnan(row.day) else row.day, row.covariates)
 
     @property
     def corrections(self) -> Mapping[str, Any]:
@@ -91,6 +97,21 @@ def collect(job: Job, outcome: Stamp | Exception) -> SampleResult:
     except Exception as error:
         stop_if_disk_full(error)
         return SampleResult(job, job.folder, "failed", without_paths(explain(error), job), is_expected(error))
+
+
+def fail_repeats(results: list[SampleResult]) -> None:
+    """Fail the rows that take one and the same sample from a table of points, which would count it several times."""
+    rows = [at for at, each in enumerate(results) if each.status == "ok" and each.job.row.source == "points"]
+
+    def taken(at: int) -> tuple[Path, str, str]:
+        row = results[at].job.row
+        return row.path, row.analysis, results[at].summary["provenance"]["options"]["sample"]
+
+    for same in grouped(rows, taken).values():
+        numbers = listing(results[at].job.row.number for at in same)
+        reason = f"rows {numbers} would all take the same points; give the table a column subject or sample to match"
+        for at in same if len(same) > 1 else ():
+            results[at] = SampleResult(results[at].job, results[at].folder, "failed", reason)
 
 
 def is_expected(error: Exception) -> bool:
@@ -124,7 +145,9 @@ def _read(job: Job, stamp: Stamp, corrected: Mapping[str, Any] | None) -> Sample
     result = SampleResult(job, folder, stratum=stratum, values=values, summary=summary)
     result.fingerprint = fingerprint(job.folder) + (fingerprint(folder) if corrected else "")
     counted = COUNTED[row.analysis][0]
-    result.automatic_count = automatic.get(counted, values.get(counted, math.nan))
+    count = automatic.get(counted, values.get(counted, math.nan))
+    result.automatic_count = automatic.get(EDITED_TABLE, {}).get("automatic_spines", count)
+    result.edited_table = any(EDITED_TABLE in each for each in (automatic, summary))
     result.doubts = _doubts(result, stamp)
     return result
 
@@ -138,9 +161,9 @@ def _area(job: Job, summary: Mapping[str, Any]) -> float | None:
 
 
 def _spine_values(folder: Path) -> dict[str, float]:
-    """From spines.csv itself, whose rows a person may have added or deleted."""
+    """The mean sizes, and the shares of the classes."""
     table = read_table(folder / SPINES, ["x_um", "y_um"])
-    values = {"spines": float(len(table))}
+    values = {}
     for column, measure in SPINE_SIZES.items():
         if column in table and np.isfinite(sizes := table.numbers(column, missing=True)).any():
             values[measure.name] = float(np.nanmean(sizes))
@@ -192,7 +215,9 @@ def ratios(values: Mapping[str, float], analysis: str, geometry: str, source: st
 def _doubts(result: SampleResult, stamp: Stamp) -> list[str]:
     values, row, unfit = result.values, result.job.row, len(result.corrections["unfit"])
     saturated, signal = values.get("saturated_share", 0), values.get("signal_to_noise", math.inf)
+    changed = listing(edited_files(result.folder, [TRACE, POINTS]))
     checks = {
+        f"its {changed} was changed by hand, which its measures do not follow; correct it in review": changed,
         f"saturated: {saturated:.0%} of the traced fibres are at the brightest value": saturated > SATURATED_SHARE,
         f"low signal: fibres stand {signal:.1f} noise deviations above the ground": signal < FAINT,
         "nothing was traced: the sample may be empty, or its signal too low": values.get("length_um") == 0,

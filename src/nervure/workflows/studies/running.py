@@ -13,16 +13,16 @@ from filelock import FileLock, Timeout
 
 from nervure.core.errors import InputError, listing
 from nervure.groups.subjects import grouped, subject_measures
-from nervure.io.images import ImageOptions
-from nervure.io.results import MANIFEST, SUMMARY, provenance, read_summary, result_folder, write_json
+from nervure.io.images import ALL, ImageOptions
+from nervure.io.results import MANIFEST, SUMMARY, provenance, read_summary, require_room, result_folder, write_json
 from nervure.io.sheets import Sheet, read_sheet
 from nervure.report.findings import default_title
 from nervure.workflows.studies.analysing import analyse_all, stop_if_disk_full
 from nervure.workflows.studies.cautions import flag_copies, flag_outliers, study_cautions
 from nervure.workflows.studies.comparing import compare_strata
-from nervure.workflows.studies.planning import plan
+from nervure.workflows.studies.planning import SAMPLES, plan
 from nervure.workflows.studies.reporting import REPORT, TABLES, write_report, write_tables
-from nervure.workflows.studies.results import SampleResult, collect
+from nervure.workflows.studies.results import SampleResult, collect, fail_repeats
 from nervure.workflows.studies.series import TRACKS, track_all
 from nervure.workflows.studies.stamps import STATE, clear_stamp, digest, read_stamp, sweep, write_stamp
 from nervure.workflows.studies.tables import sample_rows
@@ -40,7 +40,9 @@ class StudyOptions:
     image : ImageOptions
         For the images whose cells in the sheet are empty.
     covariates : sequence of str, optional
-        The columns to adjust for; see `read_sheet` for the default.
+        The columns to adjust for; by default age and sex.
+    unpaired : bool
+        One subject name in several groups means a different subject in each.
     reference : str, optional
         Compares each group with this one alone. By default every two groups are compared.
     models : bool
@@ -53,6 +55,7 @@ class StudyOptions:
 
     image: ImageOptions = ImageOptions()  # noqa: RUF009 (it is frozen)
     covariates: Sequence[str] | None = None
+    unpaired: bool = False
     reference: str | None = None
     models: bool = True
     seed: int = 0
@@ -85,7 +88,7 @@ def run_study(
     A fault in the sheet raises `SheetError` before any work. A sample that fails is in the result's `failures`.
     """
     options, folder = options or StudyOptions(), Path(out).resolve()
-    table = read_sheet(sheet, options.covariates)
+    table = read_sheet(sheet, options.covariates, unpaired=options.unpaired)
     _check_call(table, Path(out), options)
     for note in table.notes:
         logger.warning("%s", note)
@@ -93,8 +96,10 @@ def run_study(
         logger.info("Adjusting for %s; --covariates chooses others, or none.", listing(table.covariates, 20))
     try:
         with nullcontext(workers) if workers else start_workers(jobs, scheduler) as team, _alone_in(folder):
+            (folder / SAMPLES).mkdir(exist_ok=True)
             planned = plan(table, folder, options.image)
             results = list(map(collect, planned, analyse_all(planned, team)))
+            fail_repeats(results)
             notes, failures = track_all(results, folder, team)
             sweep(folder)
             logger.info("Comparing the groups.")
@@ -119,8 +124,9 @@ def _check_call(sheet: Sheet, out: Path, options: StudyOptions) -> None:
         raise InputError(f"--reference {options.reference} is no group of the sheet; choose from {listing(groups)}")
     if options.seed < 0:
         raise InputError("--seed takes a number from 0")
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: this is a file; name a folder for the results")
+    if str(options.image.channel).casefold() == ALL:
+        raise InputError("--channel all would pool different stains; name one channel")
+    require_room(out, "study")
     # The check of the finished result would find this too, but only after all the work.
     if not (out / MANIFEST).exists() and (
         taken := [name for name in (*TABLES, REPORT, SUMMARY) if (out / name).exists()]
@@ -162,7 +168,7 @@ def _summarise(
         for primary in measures[stratum][:1]:
             flag_outliers(own, primary.measure)
     cautions = [*notes, *study_cautions(strata, results, out)]
-    settings = {"covariates": sheet.covariates, "reference": options.reference, "models": options.models}
+    settings = {"covariates": sheet.covariates} | {n: getattr(options, n) for n in ("unpaired", "reference", "models")}
     made = provenance("study", {"sheet": sheet.path}, settings, seed=options.seed)
     request = digest(made, options.title, cautions, sample_rows(results), [each.fingerprint for each in usable])
     if not failed_series and read_stamp(out, request):

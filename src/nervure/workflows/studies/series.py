@@ -36,6 +36,8 @@ def track_all(results: Sequence[SampleResult], out: Path, workers: Workers) -> t
         for at in stale
     ]
     failures = {}
+    if tasks:  # a worker that made this folder would take it away on failing
+        (out / TRACKS).mkdir(exist_ok=True)
     for at, end in workers.completed(tasks):
         if isinstance(error := end.exception(), Exception):
             stop_if_disk_full(error)

@@ -3,14 +3,20 @@
 import hashlib
 import json
 import shutil
-import uuid
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from nervure.core.errors import InputError
-from nervure.core.version import FORMAT_VERSION, __version__
-from nervure.io.results import MANIFEST, STAGING_PREFIX, SUMMARY, file_hash, read_json, write_json
+from nervure.core.version import __version__
+from nervure.io.results import (
+    STAGING_PREFIX,
+    SUMMARY,
+    edited_files,
+    read_json,
+    read_summary,
+    replace_json,
+    written_files,
+)
 
 STAMP = ".nervure-stamp.json"
 # In a study's folder: its locks, and which sample has which name.
@@ -32,31 +38,27 @@ def signature(path: Path) -> str:
 def read_stamp(folder: Path, request: str) -> dict[str, Any] | None:
     """The stamp, if the folder holds the whole result of this request."""
     try:
-        stamp, files = read_json(folder / STAMP), read_json(folder / MANIFEST)["files"]
-        fits = stamp.get("request") == request and stamp.get("summary") == file_hash(folder / SUMMARY)
+        stamp = read_json(folder / STAMP)
+        fits = (stamp.get("request"), stamp.get("provenance")) == (request, _provenance(folder))
+        whole = all((folder / name).exists() for name in written_files(folder)) and not edited_files(folder, [SUMMARY])
     except (FileNotFoundError, NotADirectoryError, InputError):
         return None
-    return stamp if fits and all((folder / name).exists() for name in files) else None
+    return stamp if fits and whole else None
+
+
+def _provenance(folder: Path) -> str:
+    """It changes if the single command is run into this folder with other options."""
+    return digest(read_summary(folder)["provenance"])
 
 
 def write_stamp(folder: Path, request: str, **more: Any) -> dict[str, Any]:
     """Mark a result as whole. Returns the stamp as it will be read back."""
-    replace_json(folder / STAMP, {"request": request, "summary": file_hash(folder / SUMMARY), **more})
+    replace_json(folder / STAMP, {**more, "request": request, "provenance": _provenance(folder)})
     return read_json(folder / STAMP)
 
 
 def clear_stamp(folder: Path) -> None:
     (folder / STAMP).unlink(missing_ok=True)
-
-
-def replace_json(path: Path, content: Mapping[str, Any]) -> None:
-    """Write a file that is never seen in part."""
-    partial = path.with_name(f"{STAGING_PREFIX}{uuid.uuid4().hex[:12]}")
-    try:
-        write_json(partial, {"format_version": FORMAT_VERSION, **content})
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def sweep(out: Path) -> None:
