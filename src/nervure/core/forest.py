@@ -176,8 +176,18 @@ class Forest:
         return self.select(np.lexsort((self.accumulate(np.ones(len(self))), self.trees)))
 
 
+def next_half_edges(heads: Ints, stops: Bools) -> Ints:
+    """The half-edge that follows each, or itself at a stop. Half-edge 2e runs along edge e, and 2e + 1 against it."""
+    own = np.arange(len(heads))
+    # Two half-edges arrive at a node that is passed through, so their sum gives the other.
+    arrivals = np.bincount(heads, own, len(stops)).astype(int)
+    return np.where(stops[heads], own, (arrivals[heads] - own) ^ 1)
+
+
 def in_cycles(parents: Ints) -> Bools:
     """The nodes from which no root is reached."""
+    if (parents < np.arange(len(parents))).all():
+        return np.zeros(len(parents), bool)
     return parents[_climb(parents, np.zeros(len(parents)))[0]] >= 0
 
 

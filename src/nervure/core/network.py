@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nervure.core.arrays import Array, Floats, Ints, set_fields
 from nervure.core.errors import InputError, listing
-from nervure.core.forest import Graph
+from nervure.core.forest import Graph, next_half_edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +96,12 @@ class Network:
 
 def _walk_chains(graph: Graph) -> tuple[Ints, Ints]:
     """Directed edges (2·edge, plus 1 if reversed) chain by chain, and the index at which each chain starts."""
-    tails = graph.edges.ravel()
-    passing = graph.degrees[tails] == 2
-    pairs = np.flatnonzero(passing)[np.argsort(tails[passing], kind="stable")].reshape(-1, 2)
-    successors = np.full(len(tails), -1)
-    successors[pairs ^ 1] = pairs[:, ::-1]
-    following, walked = successors.tolist(), [False] * len(graph.edges)
+    stops = graph.degrees != 2
+    following, walked = next_half_edges(graph.edges[:, ::-1].ravel(), stops).tolist(), [False] * len(graph.edges)
+    passing = ~stops[graph.edges.ravel()]
     darts, firsts = [], [0]
     for dart in np.argsort(passing, kind="stable").tolist():  # what is left after forks and tips is closed rings
-        while dart >= 0 and not walked[dart // 2]:
+        while not walked[dart // 2]:
             walked[dart // 2] = True
             darts.append(dart)
             dart = following[dart]

@@ -26,6 +26,7 @@ HEADER_ROWS = 60
 BLOCK_ROWS = 500
 DELIMITERS = ",;\t|"
 TEXT = np.dtypes.StringDType()
+_FLOATS = (float, np.floating)
 csv.field_size_limit(2**31 - 1)  # the outline of a whole section is one cell
 MISSING = ("", "na", "n/a", "nan", "#n/a", "null", "-")
 # What people, and Fiji's Summarize, call a row that they add below the data, and how far from the end it may be.
@@ -267,20 +268,28 @@ def write_table(path: str | Path, table: pd.DataFrame | Mapping[str, Any], *, di
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
     Floats read back exactly, unless rounded to `digits` significant digits.
     """
-    columns = [_as_cells(column, digits) for _, column in table.items()]
+    columns = [_as_array(column) for _, column in table.items()]
     with Path(path).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_escape, table))
-        writer.writerows(zip(*columns, strict=True))
+        for start in range(0, max(map(len, columns), default=0), BLOCK_ROWS):
+            cells = (_as_cells(column[start : start + BLOCK_ROWS], digits) for column in columns)
+            writer.writerows(zip(*cells, strict=True))
 
 
-def _as_cells(column: Any, digits: int | None) -> list[Any]:
-    values = np.asarray(column, object if isinstance(column, list | tuple) else None)
-    if values.dtype.kind in "iub":
-        return list(values.tolist())
+def _as_array(column: Any) -> Array:
     # pandas has several kinds of missing value.
     if hasattr(column, "isna") and column.dtype not in (np.float32, np.float64):
-        values = np.where(column.isna(), np.array(None), column.astype(object))
-    cells = values.tolist() if values.dtype == float or values.dtype.kind in "UT" else list(values)
+        return np.where(column.isna(), np.array(None), column.astype(object))
+    return np.asarray(column, object if isinstance(column, list | tuple) else None)
+
+
+def _as_cells(values: Array, digits: int | None) -> Iterable[Any]:
+    if values.dtype.kind in "iub":
+        return list(values.tolist())
+    if values.dtype.kind in "UT":
+        texts = values.tolist()
+        return map({text: _escape(text) for text in set(texts)}.get, texts)
     form = str if digits is None else f"{{:.{digits}g}}".format
-    return [(form(c) if c == c else "") if isinstance(c, float | np.floating) else _escape(c) for c in cells]
+    cells = values.tolist() if values.dtype == float else values
+    return [(form(c) if c == c else "") if isinstance(c, _FLOATS) else _escape(c) for c in cells]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nervure.core.arrays import Bools, Floats, Ints
-from nervure.core.forest import Forest, Graph, Kind
+from nervure.core.forest import Forest, Graph, Kind, next_half_edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ def find_branches(network: Forest | Graph, *, every_node: bool = False) -> Branc
     count = int(is_final.sum())
     start = np.empty(count, int)
     start[of_edge] = heads[first]
-    vectors = np.where(against[:, None], -graph.vectors, graph.vectors)
+    vectors = graph.vectors * np.where(against, -1, 1)[:, None]
     chords = np.column_stack([np.bincount(of_edge, column, count) for column in vectors.T]).astype(float)
     lengths = np.bincount(of_edge, graph.lengths, count).astype(float)
     return Branches(graph, start, heads[is_final], of_edge, lengths, chords, ((degrees > 2) & ~soma) | every_node)
@@ -79,14 +79,6 @@ def in_soma(forest: Forest) -> Bools:
     counts = np.bincount(forest.trees, soma)
     is_mistyped = (counts > 3) & (counts > 0.9 * np.bincount(forest.trees))
     return np.asarray(soma & ((forest.parents < 0) | ~is_mistyped[forest.trees]))
-
-
-def next_half_edges(heads: Ints, stops: Bools) -> Ints:
-    """The half-edge that follows each, or itself at a stop. Half-edge 2e runs along edge e, and 2e + 1 against it."""
-    own = np.arange(len(heads))
-    # Two half-edges arrive at a node that is passed through, so their sum gives the other.
-    arrivals = np.bincount(heads, own, len(stops)).astype(int)
-    return np.where(stops[heads], own, (arrivals[heads] - own) ^ 1)
 
 
 def _walk(heads: Ints, stops: Bools) -> Ints:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nervure.core.arrays import Array, Bools, Floats
+from nervure.core.arrays import Array, Bools, Floats, quotient
 from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.morphometry.branches import Branches, find_branches, in_soma
@@ -100,9 +100,6 @@ def _branch_table(forest: Forest, branches: Branches, soma: Bools, orders: Float
     def total(per_edge: Floats) -> Floats:
         return np.bincount(branches.of_edge, per_edge, len(branches)).astype(float)
 
-    def ratio(above: Floats, below: Floats) -> Floats:
-        return above / np.where(below > 0, below, np.nan)
-
     parents, children = branches.graph.edges.T
     lengths = branches.graph.lengths
     # A soma's radius is not that of the fibres that leave it.
@@ -116,8 +113,8 @@ def _branch_table(forest: Forest, branches: Branches, soma: Bools, orders: Float
         "parent": ending_at[branches.start],
         "order": orders[branches.start].astype(int),
         "length_um": branches.lengths,
-        "radius_um": ratio(total(radii * lengths), branches.lengths),
-        "tortuosity": ratio(branches.lengths, chords),
+        "radius_um": quotient(total(radii * lengths), branches.lengths),
+        "tortuosity": quotient(branches.lengths, chords),
         "chord_um": chords,
         "soma_link_um": total(lengths * soma[parents]),
         "swc_type": forest.kinds[branches.end],

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from nervure.core.arrays import Floats, Rng
+from nervure.core.arrays import Floats, Ints, Rng
 from nervure.core.curve import Curve
 from nervure.core.errors import InputError
 from nervure.core.kernels import in_threads
 from nervure.core.study import Design
 from nervure.spatial.batch import Batch, Samples, unpack
 from nervure.spatial.envelopes import Envelope, check_test, envelope_test, require_draws
-from nervure.spatial.estimate import Estimator, check_types
+from nervure.spatial.estimate import Estimator
+from nervure.spatial.marks import check_types
 from nervure.spatial.pooling import pool_groups
 from nervure.spatial.statistic import Resolved, Statistic
 
@@ -85,7 +86,7 @@ def random_labelling(samples: Samples) -> Simulator:
     return simulate
 
 
-def _offsets(data: Batch, replicates: int) -> np.ndarray:
+def _offsets(data: Batch, replicates: int) -> Ints:
     return np.concatenate([[0], np.cumsum(np.tile(data.counts, replicates))])
 
 

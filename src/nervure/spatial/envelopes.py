@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nervure.core.arrays import Bools, Floats
+from nervure.core.arrays import Array, Bools, Floats, stack_tables
 from nervure.core.curve import Curve
 from nervure.core.errors import InputError, listing
 from nervure.core.memory import require_memory
@@ -57,9 +57,15 @@ class Envelope:
         """Columns ``curve``, ``r``, ``value``, ``expected``, ``low``, ``high`` and ``outside``."""
         import pandas as pd
 
-        parts = [c.to_pandas().assign(curve=c.name, outside=np.logical_or(*outside(c))) for c in self.curves]
-        table = pd.concat(parts, ignore_index=True).rename(columns={"poisson": "expected"})
-        return table[["curve", "r", "value", "expected", "low", "high", "outside"]]
+        return pd.DataFrame(self.columns())
+
+    def columns(self) -> dict[str, Array]:
+        """`to_pandas` as arrays, for those who need not load pandas."""
+        return stack_tables(
+            {"curve": np.full(len(c.r), c.name), "r": c.r, "value": c.values, "expected": c.poisson}
+            | {"low": c.low, "high": c.high, "outside": np.logical_or(*outside(c))}
+            for c in self.curves
+        )
 
 
 def outside(curve: Curve) -> tuple[Bools, Bools]:

@@ -5,14 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from nervure.core.arrays import Floats
-from nervure.core.errors import InputError, listing
+from nervure.core.arrays import Floats, quotient
 from nervure.core.memory import require_memory
 from nervure.core.network import Network
 from nervure.spatial.batch import Batch
 from nervure.spatial.nearest import NearestDistances
 from nervure.spatial.networks import farthest, network_sums
-from nervure.spatial.second_order import PairSums, mark_values, quotient, type_masks
+from nervure.spatial.second_order import PairSums
 from nervure.spatial.statistic import Resolved, Statistic
 
 NEAREST = ("G", "F", "J")
@@ -83,16 +82,3 @@ def poisson_values(batch: Batch, statistic: Resolved) -> Floats:
     if statistic.function in ("G", "F"):
         return np.asarray(-np.expm1(-np.outer(batch.counts / batch.volumes, statistic.neighbourhood.volume(r))))
     return np.ones((1, len(r)))
-
-
-def point_counts(batch: Batch, statistic: Resolved, side: int = 0) -> Floats:
-    """The points that each pattern's estimate is an average over: all, or those of the first (or second) type."""
-    return batch.counts.astype(float) if statistic.types is None else batch.totals(type_masks(batch, statistic)[side])
-
-
-def check_types(data: Batch, statistic: Statistic) -> None:
-    """Refuse a type that no observed point has, since it is more likely mistyped than absent."""
-    if statistic.types is not None and len(data.points):
-        known = np.unique(mark_values(data, statistic).astype(str)).tolist()
-        if absent := [name for name in statistic.types if str(name) not in known]:
-            raise InputError(f"no point has {statistic.mark} {listing(absent)}; there are {listing(known)}")

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from nervure.core.curve import Curve
 from nervure.core.pattern import PointPattern
 from nervure.spatial.batch import Batch, Pattern
-from nervure.spatial.estimate import check_types, estimate_one, poisson_values
+from nervure.spatial.estimate import estimate_one, poisson_values
+from nervure.spatial.marks import check_types
 from nervure.spatial.statistic import Statistic
 
 
@@ -22,8 +23,7 @@ def curve(pattern: Pattern, statistic: Statistic) -> Curve:
     check_types(batch, statistic)
     resolved = statistic.resolve(batch)
     values, poisson = estimate_one(batch, resolved)[0], poisson_values(batch, resolved)[0]
-    region = resolved.neighbourhood if resolved.function in ("K", "L") else None
-    return Curve(resolved.r, resolved.finish(values), resolved.finish(poisson), len(pattern), resolved.name, region)
+    return resolved.curve(resolved.finish(values), resolved.finish(poisson), len(pattern))
 
 
 def k_function(

@@ -8,6 +8,7 @@ from nervure.core.kernels import kernel
 # Distances within this fraction of r count as r. Points on a pixel grid then fall in the same bin in any unit.
 TIE = 1e-10
 LANES = 4  # copies of a histogram, so that successive additions to one bin need not wait for each other
+STRIDE = 4  # distances that a pair is spread over at a time, so that the loop's length seldom changes
 LOOKUP = 512  # slots in the table that leads from a distance to its bin
 
 
@@ -63,24 +64,30 @@ def _find_bins(keys: Floats, edges: Floats, bins: Ints) -> None:
 
 
 @kernel
-def smooth(squared: Floats, weights: Floats, bounds: Ints, r: Floats, bandwidth: float, sums: Floats) -> None:
-    """Add each weight to ``sums[run]``, spread over `r` by Epanechnikov's kernel of half-width `bandwidth`."""
-    scale = (LOOKUP - 1) / (r[-1] + bandwidth)
-    firsts, lasts = np.zeros(LOOKUP, np.uint32), np.zeros(LOOKUP, np.uint32)
-    first, last = 0, 0
-    for slot in range(LOOKUP):
-        while first < len(r) and (r[first] + bandwidth) * scale < slot:
-            first += 1
-        while last < len(r) and (r[last] - bandwidth) * scale < slot + 1:
-            last += 1
-        firsts[slot], lasts[slot] = first, last
+def smooth(
+    squared: Floats, weights: Floats, bounds: Ints, r: Floats, edges: Floats, bandwidth: float, sums: Floats
+) -> None:
+    """Add each weight to ``sums[run]``, spread by Epanechnikov's kernel over those of `r` that have `edges`.
+
+    The `edges` are those of r plus the kernel's half-width, `bandwidth`.
+    """
+    size, firsts = len(edges), np.empty(bounds[-1], np.int32)
+    centres, totals = np.empty(size + STRIDE), np.zeros(size + STRIDE)
+    for k in range(size + STRIDE):
+        centres[k] = r[k] if k < size else np.inf
+    _find_bins(squared, edges, firsts)
     for run in range(len(bounds) - 1):
-        for item in range(bounds[run], bounds[run + 1]):
-            distance = np.sqrt(squared[item])
-            if distance * scale < LOOKUP:
-                slot, height = int(distance * scale), weights[item] * (0.75 / bandwidth**3)
-                for k in range(np.uint64(firsts[slot]), np.uint64(lasts[slot])):
-                    sums[run, k] += height * max(bandwidth * bandwidth - (r[k] - distance) ** 2, 0.0)
+        for item in range(np.uint64(bounds[run]), np.uint64(bounds[run + 1])):
+            distance, weight, first = np.sqrt(squared[item]), weights[item], np.uint64(firsts[item])
+            while centres[first] < distance + bandwidth:
+                for step in range(STRIDE):
+                    slot = first + np.uint64(step)
+                    height = bandwidth * bandwidth - (centres[slot] - distance) ** 2
+                    totals[slot] += weight * max(height, 0.0)
+                first += np.uint64(STRIDE)
+        for k in range(size):
+            sums[run, k] += totals[k] * (0.75 / bandwidth**3)
+            totals[k] = 0.0
 
 
 @kernel

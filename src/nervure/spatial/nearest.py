@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nervure.core.arrays import Floats, Ints
+from nervure.core.arrays import Floats, Ints, quotient
 from nervure.core.kernels import in_threads, kernel
 from nervure.core.windows import Window
 from nervure.spatial.batch import Batch
 from nervure.spatial.histograms import TIE, bin_edges, count_within
 from nervure.spatial.pairs import Cells
 from nervure.spatial.ranges import spatial_windows
-from nervure.spatial.second_order import expected_pairs, quotient, require_few_pairs
+from nervure.spatial.second_order import expected_pairs, require_few_pairs
 from nervure.spatial.statistic import Resolved
 
 PROBES = 2**15  # grid points in a window from which F is measured

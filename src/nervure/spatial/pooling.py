@@ -8,7 +8,8 @@ from nervure.core.arrays import Floats, Ints
 from nervure.core.errors import InputError, listing
 from nervure.core.study import Design
 from nervure.spatial.batch import Batch
-from nervure.spatial.estimate import Estimator, point_counts
+from nervure.spatial.estimate import Estimator
+from nervure.spatial.marks import point_counts
 
 # The weight of a sample or a subject, from its number of points.
 WEIGHTS: dict[str, Callable[[Floats], Floats]] = {

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nervure.core.arrays import Array, Floats
-from nervure.core.errors import InputError, listing
+from nervure.core.arrays import Array, Floats, quotient
+from nervure.core.errors import InputError
 from nervure.core.kernels import in_threads, kernel, spans
 from nervure.spatial.batch import Batch
 from nervure.spatial.corrections import Translation, isotropic
 from nervure.spatial.histograms import bin_edges, count_within, cylinder_keys, smooth
+from nervure.spatial.marks import mark_sizes, type_masks
 from nervure.spatial.pairs import Cells, Pairs
 from nervure.spatial.ranges import all_boxes, spatial_windows
-from nervure.spatial.statistic import Resolved, Statistic
+from nervure.spatial.statistic import Resolved
 
 # Work is cut by its size and never by the number of threads, so that sums are added in one order everywhere.
 PAIRS_PER_TASK = 250_000
@@ -37,19 +38,6 @@ def require_few_pairs(count: float) -> None:
         )
 
 
-def type_masks(batch: Batch, statistic: Resolved) -> tuple[Array, Array]:
-    """Which points are of the first type, and which of the second."""
-    assert statistic.types is not None
-    labels = mark_values(batch, statistic).astype(str)
-    return labels == str(statistic.types[0]), labels == str(statistic.types[1])
-
-
-def mark_values(batch: Batch, statistic: Statistic) -> Array:
-    if statistic.mark is None or statistic.mark not in batch.marks:
-        raise InputError(f"the points have no mark {statistic.mark!r}; they have {listing(batch.marks) or 'none'}")
-    return batch.marks[statistic.mark]
-
-
 class PairSums:
     """Estimates, in one pass over the pairs, statistics that share their edge correction and their marks.
 
@@ -60,13 +48,13 @@ class PairSums:
         self._statistics, self._shared = statistics, statistics[0]
         self._reach = max(statistic.reach for statistic in statistics)
         self._windows = spatial_windows(data)
-        self._edges = [bin_edges(statistic.r[: statistic.usable]) for statistic in statistics]
+        self._edges = [bin_edges(statistic.reaches[: statistic.usable]) for statistic in statistics]
         workload = expected_pairs(data, self._reach) * repeats
         require_few_pairs(workload)
         if self._shared.correction == "translation":
             self._translation = Translation(self._windows, self._reach, workload / len(self._windows))
         # Sifting out the pairs beyond reach pays only if much is done with each pair.
-        self._plain = len(statistics) == 1 and not self._shared.smoothed and all_boxes(data)
+        self._plain = len(statistics) == 1 and all_boxes(data)
 
     def __call__(self, batch: Batch) -> list[Floats]:
         """Each statistic's (patterns, usable r) estimates."""
@@ -88,12 +76,12 @@ class PairSums:
             if border is not None and shared.correction == "border":
                 lost = np.zeros_like(sums)
                 count_within(border**2, factors[0] if factors else np.ones(len(border)), batch.offsets, edges, lost)
-                sums *= pairs[:, None] * quotient(np.ones(1), (first[:, None] - lost) * second[:, None])
+                sums *= quotient(pairs[:, None], (first[:, None] - lost) * second[:, None])
             _normalise(sums, both, batch.volumes, pairs, divisors)
         return estimates
 
     def _mark_correlations(self, cells: Cells, border: Floats | None) -> list[Floats]:
-        sizes = _sizes(cells.batch, self._shared)
+        sizes = mark_sizes(cells.batch, self._shared)
         marked, plain = (self._sums(cells, border, (marks, marks)) for marks in (sizes, np.ones(len(sizes))))
         means = quotient(cells.batch.totals(sizes), cells.batch.counts)[:, None]
         return [quotient(top, bottom * means**2) for top, bottom in zip(marked, plain, strict=True)]
@@ -150,11 +138,6 @@ class PairSums:
             yield -backward, np.maximum(squared, border[j] ** 2)
 
 
-def quotient(top: Floats, bottom: Array) -> Floats:
-    """NaN where the divisor is not above 0."""
-    return top / np.where(bottom > 0, bottom, np.nan)
-
-
 def _shells(statistic: Resolved) -> Floats:
     """The circumference or the sphere's area at each r, or at 1 if pairs were divided by their own distance."""
     r = statistic.r[: statistic.usable] if statistic.divisor == "r" else np.ones(statistic.usable)
@@ -176,21 +159,9 @@ def _accumulate(statistic: Resolved, edges: Floats, pairs: Pairs, keys: Floats, 
         if statistic.divisor == "d":
             power = (statistic.neighbourhood.ndim - 1) / 2
             weights = np.divide(weights, keys**power, out=np.zeros(len(keys)), where=keys > 0)
-        smooth(keys, weights, pairs.bounds, statistic.r[: statistic.usable], float(statistic.bandwidth), sums)
+        smooth(keys, weights, pairs.bounds, statistic.r, edges, float(statistic.bandwidth), sums)
         return
     if statistic.direction is not None:
         keys, width = np.empty(len(keys)), float(statistic.neighbourhood.half_width)
         cylinder_keys(pairs.steps, len(keys), statistic.direction, width, statistic.shape == "capped", keys)
     count_within(keys, weights, pairs.bounds, edges, sums)
-
-
-def _sizes(batch: Batch, statistic: Resolved) -> Floats:
-    try:
-        sizes = mark_values(batch, statistic).astype(float)
-    except InputError:
-        raise
-    except ValueError:
-        sizes = np.array([np.nan])
-    if not ((sizes >= 0) & (sizes < np.inf)).all():
-        raise InputError(f"mark correlation needs a size of 0 or more for every point; {statistic.mark!r} is not that")
-    return sizes

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nervure.core.arrays import Floats, set_fields
-from nervure.core.curve import Neighbourhood
+from nervure.core.curve import Curve, Neighbourhood
 from nervure.core.errors import InputError, listing
 from nervure.core.pattern import repeats
 from nervure.core.windows import LONGEST
@@ -132,7 +132,8 @@ class Statistic:
             r = np.linspace(0, most, DEFAULT_DISTANCES)
         else:
             r = np.asarray(self.r)
-        usable = ranges.usable(batch, r + bandwidth if bandwidth else r, correction, neighbourhood, direction)
+        reaches = r + bandwidth if bandwidth else r
+        usable = ranges.usable(batch, reaches, correction, neighbourhood, direction)
         if not usable or (usable < len(r) and not r[usable - 1]):
             raise InputError(f"a window is too small for {self.name} at this range; shorten r or the width")
         if usable < len(r):
@@ -144,7 +145,7 @@ class Statistic:
         # Its fields were checked above, and checking them again would take a tenth of a small pattern's time.
         resolved = object.__new__(Resolved)
         vars(resolved).update(vars(self), r=r, correction=correction, bandwidth=bandwidth, usable=usable)
-        vars(resolved).update(neighbourhood=neighbourhood, direction=direction)
+        vars(resolved).update(reaches=reaches, neighbourhood=neighbourhood, direction=direction)
         return resolved
 
     def _correction(self, batch: Batch) -> str:
@@ -168,6 +169,8 @@ class Resolved(Statistic):
 
     Attributes
     ----------
+    reaches : (k,) array
+        Each r, plus any bandwidth.
     usable : int
         How many of the distances the windows can show. Estimates beyond are NaN.
     direction : (3,) array or None
@@ -176,6 +179,7 @@ class Resolved(Statistic):
 
     r: Floats
     correction: str
+    reaches: Floats
     usable: int
     neighbourhood: Neighbourhood
     direction: Floats | None
@@ -183,7 +187,7 @@ class Resolved(Statistic):
     @property
     def reach(self) -> float:
         """The distance of the farthest pair that counts."""
-        last = float(self.r[self.usable - 1]) + (self.bandwidth or 0.0)
+        last = float(self.reaches[self.usable - 1])
         return float(np.hypot(last, self.neighbourhood.half_width)) if self.shape == "cylinder" else last
 
     @property
@@ -198,6 +202,11 @@ class Resolved(Statistic):
     def centred(self, values: Floats) -> Floats:
         """`finish`, and subtract r from L, as envelopes and figures show it."""
         return self.finish(values) - self.r if self.function == "L" else values
+
+    def curve(self, values: Floats, poisson: Floats, count: int) -> Curve:
+        """The curve of values that went through `finish`."""
+        region = self.neighbourhood if self.function in ("K", "L") else None
+        return Curve(self.r, values, poisson, count, self.name, region)
 
     def settings(self) -> dict[str, object]:
         """What a result records."""

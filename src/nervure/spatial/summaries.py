@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nervure.core.arrays import Floats, Rng
+from nervure.core.arrays import Array, Floats, Rng
 from nervure.core.curve import Curve
 from nervure.core.study import Design
 from nervure.spatial.batch import Samples, unpack
 from nervure.spatial.envelopes import require_draws
-from nervure.spatial.estimate import check_types, estimate, point_counts, poisson_values
+from nervure.spatial.estimate import estimate, poisson_values
+from nervure.spatial.marks import check_types, point_counts
 from nervure.spatial.pooling import pool, pool_up, weigh
 from nervure.spatial.statistic import Resolved, Statistic
 
@@ -45,28 +46,30 @@ class Summary:
         """The rows of curves.csv."""
         import pandas as pd
 
+        return pd.DataFrame(self.columns())
+
+    def columns(self) -> dict[str, Array]:
+        """`to_pandas` as arrays, for those who need not load pandas."""
         design, r = self.design, self.statistic.r
         levels = (self.samples, self.subjects, self.groups)
         curves = [curve for level in levels for curve in level.values()]
         keys, absent = [*design.samples, *design.subjects, *design.groups], np.full(len(r), np.nan)
 
-        def each(values: list[str] | list[int]) -> np.ndarray:
-            return np.repeat(np.array(values, object), len(r))
+        def each(values: list[str]) -> Array:
+            return np.repeat(values, len(r))
 
-        return pd.DataFrame(
-            {
-                "level": each([name for name, level in zip(LEVELS, levels, strict=True) for _ in level]),
-                "name": each([name for level in levels for name in level]),
-                "r": np.tile(r, len(curves)),
-                "value": np.concatenate([curve.values for curve in curves]),
-                "poisson": np.concatenate([curve.poisson for curve in curves]),
-                "low": np.concatenate([absent if curve.low is None else curve.low for curve in curves]),
-                "high": np.concatenate([absent if curve.high is None else curve.high for curve in curves]),
-                "points": np.repeat([curve.count for curve in curves], len(r)),
-                "function": self.statistic.name,
-                **{field: each([getattr(key, field) for key in keys]) for field in ("group", "subject", "site")},
-            }
-        )
+        return {
+            "level": each([name for name, level in zip(LEVELS, levels, strict=True) for _ in level]),
+            "name": each([name for level in levels for name in level]),
+            "r": np.tile(r, len(curves)),
+            "value": np.concatenate([curve.values for curve in curves]),
+            "poisson": np.concatenate([curve.poisson for curve in curves]),
+            "low": np.concatenate([absent if curve.low is None else curve.low for curve in curves]),
+            "high": np.concatenate([absent if curve.high is None else curve.high for curve in curves]),
+            "points": np.repeat([curve.count for curve in curves], len(r)),
+            "function": each([self.statistic.name] * len(curves)),
+            **{field: each([getattr(key, field) for key in keys]) for field in ("group", "subject", "site")},
+        }
 
 
 def summarize(
@@ -117,9 +120,8 @@ def summarize(
 
 
 def _curves(statistic: Resolved, values: Floats, poisson: Floats, counts: Floats) -> list[Curve]:
-    region = statistic.neighbourhood if statistic.function in ("K", "L") else None
     rows = zip(statistic.finish(values), statistic.finish(poisson), counts, strict=True)
-    return [Curve(statistic.r, row, expected, int(count), statistic.name, region) for row, expected, count in rows]
+    return [statistic.curve(row, expected, int(count)) for row, expected, count in rows]
 
 
 def _margin(values: Floats, weights: Floats, resamples: int, rng: np.random.Generator) -> Floats:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nervure.core.arrays import Floats, Ints
-from nervure.core.forest import Forest
+from nervure.core.forest import Forest, next_half_edges
 from nervure.core.vectors import unit_vectors
-from nervure.morphometry.branches import next_half_edges
 
 # Nodes. About 3 µm: long enough to average out the voxel grid, short enough to follow a bend.
 _SPAN = 10
