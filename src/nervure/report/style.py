@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -21,6 +22,8 @@ _SETTINGS: Any = {
     "font.size": 8,
     "axes.titlesize": 9,
     "figure.titlesize": 10,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,  # each figure chooses its layout, which `save_figure` then fixes
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.prop_cycle": cycler(color=PALETTE),
@@ -30,6 +33,10 @@ _SETTINGS: Any = {
     "text.usetex": False,
     "svg.fonttype": "none",  # text stays editable
     "svg.hashsalt": "nervure",  # ids are random without one
+}
+_FORMATS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "svg": {"metadata": {"Date": None}},
 }
 _settings_lock = threading.RLock()  # matplotlib's settings are global
 
@@ -57,6 +64,10 @@ def save_figure(figure: Figure, stem: Path, formats: Sequence[str] = ("png", "sv
     """Write ``stem.png`` and ``stem.svg``. The same figure gives the same bytes."""
     with styled(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # names in any script; the SVG keeps them
+        # Left to `savefig`, each format would be laid out anew and then drawn twice.
+        if engine := figure.get_layout_engine():
+            FigureCanvasAgg(figure)
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         for extension in formats:
-            figure.savefig(f"{stem}.{extension}", metadata={"Date": None} if extension == "svg" else None)
-            figure.set_layout_engine("none")  # laying out takes longer than drawing, and once is enough
+            figure.savefig(f"{stem}.{extension}", **_FORMATS[extension])
