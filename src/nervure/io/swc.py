@@ -4,11 +4,10 @@ import logging
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from nervure.core.arrays import Array, Floats, Ints
+from nervure.core.arrays import Array, Bools, Floats, Ints
 from nervure.core.errors import InputError, about, listing
 from nervure.core.forest import Forest, Kind, in_cycles
 
@@ -16,6 +15,7 @@ COLUMNS = "id type x y z radius parent"
 # MorphIO, and NeuroM through it, know no higher type.
 HIGHEST_TYPE = 19
 LARGEST = 1e12  # µm; no unit makes a neuron this large
+_STANDARD_ROW = np.dtype([("id", "i8"), ("type", "i8"), ("lengths", "f8", 4), ("parent", "i8")])
 # A comment that keeps the true type of the nodes from one id to another, where strict readers would refuse it.
 _TRUE_TYPE = re.compile(r"# nervure: nodes (\d{1,15}) to (\d{1,15}) have type (-?\d{1,15})\n")
 
@@ -32,54 +32,56 @@ def read_swc(path: str | PathLike[str]) -> Forest:
         text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
         if not text.strip():
             raise InputError("the file is empty; export it again")
-        table = _plain_table(text)
-        table = _table(text)[0] if table is None else table
+        table = _table(text)
         if not len(table):
             return Forest.empty()
 
-        def refuse(bad: Any, fault: str) -> None:
+        def refuse(bad: Bools, fault: str) -> None:
             if bad.any():
-                lines = _table(text)[1]
-                raise InputError(f"{'lines' if bad.sum() > 1 else 'line'} {listing(lines[bad])}: {fault}")
+                lines = _tidied(text)[1][bad.reshape(len(bad), -1).any(axis=1)]
+                raise InputError(f"{'lines' if len(lines) > 1 else 'line'} {listing(lines)}: {fault}")
 
-        refuse(~np.isfinite(table).all(axis=1), "a value is NaN or infinite; correct it")
-        refuse((np.abs(table[:, 2:6]) > LARGEST).any(axis=1), f"a length is over {LARGEST:g} µm; correct it")
+        refuse(~np.isfinite(table), "a value is NaN or infinite; correct it")
+        refuse(np.abs(table[:, 2:6]) > LARGEST, f"a length is over {LARGEST:g} µm; correct it")
         whole = table[:, [0, 1, 6]]
         refuse(
-            ((whole != np.round(whole)) | (np.abs(whole) >= 2**53)).any(axis=1),
+            (whole != np.round(whole)) | (np.abs(whole) >= 2**53),
             f"id, type and parent must be whole numbers of up to 15 digits; the columns are: {COLUMNS}",
         )
-        ids, kinds, parent_ids = whole.astype(np.int64).T
+        ids, kinds, parent_ids = whole.T.astype(np.int64, order="C")
         order = np.argsort(ids, kind="stable")
-        repeated = ids[order][1:][np.diff(ids[order]) == 0]
-        refuse(np.isin(ids, repeated), "the same id is used more than once; give each node its own")
-        parents = order[np.searchsorted(ids[order], parent_ids).clip(max=len(ids) - 1)]
+        rising = ids[order]
+        refuse(
+            np.isin(ids, rising[1:][np.diff(rising) == 0]), "the same id is used more than once; give each node its own"
+        )
+        parents = order[np.searchsorted(rising, parent_ids).clip(max=len(ids) - 1)]
         found = ids[parents] == parent_ids
         # Some programs mark a root by parent 0, which they can do only if no node has that id.
         refuse(~found & (parent_ids > 0), "the parent is not in the file, which may be cut short; use -1 for a root")
         parents = np.where(found & (parent_ids >= 0), parents, -1)
-        if (parents >= np.arange(len(parents))).any():
-            refuse(in_cycles(parents), "the parents run in a cycle and reach no root; give one node the parent -1")
+        refuse(in_cycles(parents), "the parents run in a cycle and reach no root; give one node the parent -1")
         radii = table[:, 5]
         refuse((radii < 0) & (radii != -1), "the radius is negative; correct it")
         if (radii < 0).any():
             logger.warning("%s: the radius -1, which stands for unknown, is read as 0", path)
         for first, last, kind in _TRUE_TYPE.findall(text):
-            kinds[order[slice(*np.searchsorted(ids, [int(first), int(last) + 1], sorter=order))]] = int(kind)
+            kinds[order[slice(*np.searchsorted(rising, [int(first), int(last) + 1]))]] = int(kind)
         return Forest(table[:, 2:5], radii.clip(min=0), kinds, parents)
 
 
-def _plain_table(text: str) -> Floats | None:
-    """The first seven columns of a standard file, in one pass that is several times quicker than `_table`."""
+def _table(text: str) -> Floats:
+    """The first seven columns. A file that is not in the standard form is tidied and read again."""
+    if not re.search(r"^[ \t]*[0-9]", text, re.MULTILINE):
+        return _tidied(text)[0]
     try:
-        has_nodes = re.search(r"^[ \t]*[0-9]", text, re.MULTILINE)
-        return np.loadtxt(text.split("\n"), usecols=range(7), ndmin=2) if has_nodes else None
+        rows = np.loadtxt(text.split("\n"), _STANDARD_ROW, usecols=range(7), ndmin=1)
     except ValueError:
-        return None
+        return _tidied(text)[0]
+    return np.column_stack([rows[name] for name in ("id", "type", "lengths", "parent")])
 
 
-def _table(text: str) -> tuple[Floats, Ints]:
-    """The first seven columns, and each row's line number."""
+def _tidied(text: str) -> tuple[Floats, Ints]:
+    """The first seven columns of any dialect, and each row's line number."""
     every = [line.partition("#")[0].strip(' \t,;"\x1a') for line in text.split("\n")]
     numbers = np.flatnonzero([bool(line.strip()) for line in every])
     if len(numbers) and _is_header(every[numbers[0]]):
