@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.spatial import KDTree
 
 import nervure as nv
 from nervure import spatial
@@ -91,9 +93,27 @@ def test_3d(public, reference):
     assert_agrees(nv.k_function(pattern, table.r, correction="isotropic").values, table.iso * to_unbiased, 1e-5)
     table = reference("G3_synthetic3d")
     assert_agrees(spatial.g_function(pattern, table.r).values, table.rs)
-    # In 3D spatstat censors at the start of a step, and in 2D at its end, as nervure does in both.
-    assert_agrees(spatial.g_function(pattern, table.r, correction="kaplan-meier").values, table.km, 3e-2)
     assert_agrees(spatial.g_function(pattern, table.r).poisson, table.theo)
+
+
+def kaplan_meier(pattern, r, *, early):
+    """A point censored within a step of r is at risk until the step's end or, if `early`, only until its start."""
+    nearest, border = (
+        KDTree(pattern.points).query(pattern.points, 2)[0][:, 1],
+        pattern.window.border_distance(pattern.points),
+    )
+    found, steps = nearest <= border, np.arange(len(r))[:, None]
+    last = np.where(found, np.searchsorted(r, nearest), np.searchsorted(r, border) - early)
+    return 1 - np.cumprod(1 - (found & (last == steps)).sum(axis=1) / np.maximum((last >= steps).sum(axis=1), 1))
+
+
+def test_3d_kaplan_meier_differs_from_r_only_in_when_it_censors(public, osteo, reference):
+    each = reference("G3_osteo_each")
+    cases = [(pattern, each[each["sample"] == int(key.sample)]) for key, pattern in osteo.patterns.items()]
+    for pattern, table in [(public("synthetic3d"), reference("G3_synthetic3d")), *cases]:
+        assert_allclose(kaplan_meier(pattern, table.r, early=True), table.km, atol=1e-12)
+        ours = spatial.g_function(pattern, table.r, correction="kaplan-meier").values
+        assert_allclose(kaplan_meier(pattern, table.r, early=False), ours, atol=1e-12)
 
 
 def test_replicated_3d(osteo, reference):
@@ -118,6 +138,18 @@ def test_replicated_2d(correction, column, pyramidal, reference):
     for weights, suffix in [("count", "w_n"), ("squared", "w_n2"), ("pairs", "ratio")]:
         groups = spatial.summarize(pyramidal, statistic, weights=weights).groups.values()
         assert_agrees(np.concatenate([curve.values for curve in groups]), pooled[f"{column}_{suffix}"], 2e-10)
+
+
+@pytest.mark.parametrize(("weights", "column"), [("count", "var_iso_w_n"), ("pairs", "var_iso_ratio")])
+def test_bands_rest_on_about_rs_pooled_variance(weights, column, pyramidal, reference):
+    """R's variance is the linear approximation of what nervure finds by resampling, and somewhat below it."""
+    pooled = reference("K_pyramidal_pooled")
+    statistic = spatial.Statistic("K", pooled.r.unique(), "isotropic")
+    summary = spatial.summarize(pyramidal, statistic, weights=weights, resamples=20_000, rng=0)
+    for name, size in zip(summary.groups, np.bincount(summary.design.group_of), strict=True):
+        curve, variance = summary.groups[name], pooled[pooled.group == name][column].to_numpy()
+        ratios = (curve.high - curve.values)[1:] / stats.t.ppf(0.975, size - 1) / np.sqrt(variance[1:])
+        assert 0.95 < np.nanmin(ratios) < np.nanmax(ratios) < 1.25
 
 
 @pytest.mark.parametrize("name", ["synthetic3d", "autocuts_pp_2"])
