@@ -13,7 +13,7 @@ from nervure.core import Image, InputError
 from nervure.io import read_trace, write_image
 from nervure.io.points import read_points
 from nervure.phantoms import random_tree, render
-from nervure.workflows.inputs import unique_names
+from nervure.workflows.names import unique_names
 
 FILES = {"trace.swc", "points.csv", "branches.csv", "sholl.csv", "windows.csv", "summary.json", "overlay.png"}
 SWC = "1 3 0 0 0 1 -1\n2 3 3 4 0 1 1\n3 3 3 4 2 1 2\n"

@@ -22,7 +22,8 @@ from nervure.io.images import ImageOptions
 from nervure.io.results import replacing
 from nervure.io.tiff_writer import write_image
 from nervure.viewer.reader import SOURCE
-from nervure.workflows.inputs import expand, unique_names
+from nervure.workflows.inputs import expand
+from nervure.workflows.names import unique_names
 
 PATIENCE = 3.0  # seconds that a cancelled analysis gets to tidy up
 

@@ -15,7 +15,7 @@ from nervure.report.style import save_figure
 from nervure.spatial.batch import Batch
 from nervure.spatial.checking import SIMULATIONS, Check, check
 from nervure.spatial.statistic import Statistic
-from nervure.workflows.inputs import unique_names
+from nervure.workflows.names import unique_names
 from nervure.workflows.point_options import PointOptions, refuse_sections
 
 

@@ -1,11 +1,8 @@
-"""The loop over the inputs of an image or SWC command: a name and a result folder for each."""
+"""The loop over the inputs of an image or SWC command, with a result folder for each."""
 
 import logging
 import os
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -17,6 +14,7 @@ from nervure.io.corrected import sample_of
 from nervure.io.formats.detect import open_scenes
 from nervure.io.images import ALL, Choice, ImageOptions, LazyImage, choose, choose_scene, has_planes_for_time
 from nervure.io.results import SUMMARY, file_hash, provenance, read_json
+from nervure.workflows.names import numbered, unique_names
 
 Paths: TypeAlias = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 # Writes the result folder that it is given.
@@ -64,7 +62,7 @@ def _run(paths: Paths, out: Path, jobs_of: Callable[[Path], dict[str, Job]]) -> 
         except faults as error:
             failures.append((name, error))
     total, folders = len(jobs) + len(failures), []
-    for name, (_, path, job) in zip(_numbered([name for name, *_ in jobs]), jobs, strict=True):
+    for name, (_, path, job) in zip(numbered([name for name, *_ in jobs]), jobs, strict=True):
         try:
             _keep_other_result(out / name, path)
             job(out / name)
@@ -118,49 +116,6 @@ def expand(path: Path, options: ImageOptions) -> dict[str, ImageOptions]:
 
 def _is_all(choice: Choice) -> bool:
     return isinstance(choice, str) and choice.strip().casefold() == ALL
-
-
-def unique_names(paths: Sequence[Path]) -> list[str]:
-    """Each file's name without its extension. Equal names gain their folders, then their extensions, then a number."""
-    whole = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (a link keeps its own name)
-    names = [_stem(path) for path in whole]
-    groups: dict[str, list[int]] = {}
-    for at, name in enumerate(names):
-        groups.setdefault(name_key(name), []).append(at)
-    for rows in groups.values():
-        if len(rows) == 1:
-            continue
-        common = len(Path(os.path.commonpath([whole[row].parent for row in rows])).parts)
-        for row in rows:
-            names[row] = "_".join([*whole[row].parent.parts[common:], names[row]])
-        counts = Counter(name_key(names[row]) for row in rows)
-        for row in rows:
-            if counts[name_key(names[row])] > 1:
-                names[row] += whole[row].suffix.replace(".", "_")
-    return _numbered(names)
-
-
-def _stem(path: Path) -> str:
-    stem = path.name if path.is_dir() and path.suffix.lower() != ".zarr" else path.stem
-    name = re.sub(r"\.ome$", "", stem, flags=re.IGNORECASE)
-    return name if name.strip(". ") else "image"
-
-
-def name_key(name: str) -> str:
-    """Names that a case-blind file system takes for one."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _numbered(names: list[str]) -> list[str]:
-    reserved, taken, result = set(map(name_key, names)), set(), []
-    for name in names:
-        unique, number = name, 1
-        while name_key(unique) in taken or (number > 1 and name_key(unique) in reserved):
-            number += 1
-            unique = f"{name}_{number}"
-        taken.add(name_key(unique))
-        result.append(unique)
-    return result
 
 
 def image_provenance(

@@ -21,7 +21,7 @@ from nervure.report.style import save_figure
 from nervure.report.tracks import draw_tracks
 from nervure.spines.tracking import track_spines
 from nervure.spines.tracks import Link, Tracks
-from nervure.workflows.inputs import unique_names
+from nervure.workflows.names import unique_names
 
 logger = logging.getLogger(__name__)
 

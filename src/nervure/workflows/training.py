@@ -22,7 +22,7 @@ from nervure.report.style import save_figure
 from nervure.spines.examples import Example
 from nervure.spines.margins import without_margins
 from nervure.spines.training import STEPS, Training, train
-from nervure.workflows.inputs import unique_names
+from nervure.workflows.names import unique_names
 from nervure.workflows.spines import load_model
 
 logger = logging.getLogger(__name__)

@@ -17,7 +17,8 @@ from nervure.io.corrected import CORRECTIONS
 from nervure.io.images import ALL, ImageOptions
 from nervure.io.results import MANIFEST, SUMMARY, check_format, command_of, file_hash, read_json, replace_json
 from nervure.io.sheets import Row, Sheet
-from nervure.workflows.inputs import expand, name_key, unique_names
+from nervure.workflows.inputs import expand
+from nervure.workflows.names import name_key, unique_names
 from nervure.workflows.studies.stamps import STATE
 
 SAMPLES = "samples"
