@@ -51,7 +51,9 @@ def random_tree(
         length = branch_length * rng.uniform(0.6, 1.4)
         points = wander(positions[node], heading, length, bend=0.08 * slope, rng=rng)[1:]
         free = points[round(1.5 * CLEARANCE / STEP) :]
-        crowded = (np.linalg.norm(free[:, None] - positions, axis=2) < CLEARANCE).any()
+        near = positions[np.abs(positions[:, 0] - positions[node, 0]) < length + STEP + CLEARANCE]
+        near = near[np.abs(near[:, 1] - positions[node, 1]) < length + STEP + CLEARANCE]
+        crowded = (np.linalg.norm(free[:, None] - near, axis=2) < CLEARANCE).any()
         return None if crowded or ((points < margin) | (points > box - margin)).any() else points
 
     # Each entry is an end that may still grow: its node, its direction, and the tries that it has left.

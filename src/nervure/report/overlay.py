@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image as pillow
 from PIL import ImageDraw
@@ -26,7 +27,8 @@ def save_overlay(
 
 
 def save_png(path: Path, picture: pillow.Image) -> None:
-    picture.save(path, "PNG", compress_level=2)  # higher levels take twice as long to save a tenth
+    # Pillow tries every filter on each row, and takes twice as long for a file of the same size.
+    path.write_bytes(imagecodecs.png_encode(np.asarray(picture), level=2, filter=imagecodecs.PNG.FILTER.UP))
 
 
 def draw_overlay(image: Image | Sequence[Image] | None, layers: Sequence[Layer], *, title: str = "") -> pillow.Image:
