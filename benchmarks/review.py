@@ -91,7 +91,7 @@ def speed(kept):
         for name in ("Cut", "Set root", "Delete branch"):
             tool(name, lambda: [node()])
         tool("Join", span)
-        clock(f"{kind}: undo", panel.undo.click)
+        clock(f"{kind}: undo", panel.record.undo.click)
         clock(f"{kind}: save", panel.save, repeats=1)
         (kept / kind / "corrections.json").unlink()
         apply_corrections(kept / kind)

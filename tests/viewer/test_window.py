@@ -39,7 +39,7 @@ class Person:
 
         QTest.keyClick(self.canvas.native, getattr(Qt.Key, f"Key_{key}"), getattr(Qt.KeyboardModifier, modifier))
 
-    def click(self, at, button="LeftButton", half=None, drag=0):
+    def click(self, at, button="LeftButton", half=None, drag=0, double=False):
         """At an (x, y[, z]) in µm, found on the screen by napari's own mapping."""
         from qtpy.QtCore import QPoint, Qt
         from qtpy.QtTest import QTest
@@ -53,6 +53,9 @@ class Person:
         if drag:
             QTest.mouseMove(self.canvas.native, point + QPoint(drag, 0))
         QTest.mouseRelease(self.canvas.native, button, pos=point + QPoint(drag, 0))
+        if double:
+            QTest.mouseDClick(self.canvas.native, button, pos=point)
+            QTest.mouseRelease(self.canvas.native, button, pos=point)
 
 
 @pytest.fixture
@@ -104,7 +107,7 @@ def test_spines_are_edited_saved_reopened_and_reported_by_study(person, viewer, 
     viewer.layers.clear()
     person.open(out)
     assert person.control.current.corrections.edits == edits
-    assert (len(person.result), person.panel.edits.count()) == (count - 1, 4)
+    assert (len(person.result), person.panel.record.edits.count()) == (count - 1, 4)
     assert np.linalg.norm(person.result.shapes.heads[-1, :2] - new[:2]) < 0.6
     assert (folder / "spines.csv").read_bytes() == automatic
 
@@ -163,6 +166,17 @@ def test_slider_doubts_and_clicks_in_a_plane_and_in_3d(person, viewer, days):
     assert not viewer.layers["points"].editable
 
 
+def test_a_double_click_steps_two_classes_deletes_one_spine_and_zooms_only_with_no_tool(person, viewer, days):
+    person.open(days / "treated0")
+    head, zoom = apart(person.result.shapes.heads, 1)[0], viewer.scene.camera.zoom
+    for key in "FDD":
+        person.press(key)
+        person.click(head, double=True)
+    kinds = [edit.kind() for edit in person.control.current.corrections.edits]
+    assert kinds == ["reclassify-spine", "reclassify-spine", "delete-spine"]
+    assert viewer.scene.camera.zoom == pytest.approx(2 * zoom)
+
+
 def test_days_are_unlinked_and_linked_blind(person, viewer, days, nervure, tmp_path, dialogs):
     from qtpy.QtWidgets import QComboBox, QLabel
 
@@ -194,7 +208,7 @@ def test_days_are_unlinked_and_linked_blind(person, viewer, days, nervure, tmp_p
     texts = [window.windowTitle(), *(repr((layer.name, layer.metadata, layer.source)) for layer in viewer.layers)]
     texts += [each.text() for each in window.findChildren(QLabel)]
     texts += [box.itemText(k) for box in window.findChildren(QComboBox) for k in range(box.count())]
-    texts += [person.panel.edits.item(k).text() for k in range(2)]
+    texts += [person.panel.record.edits.item(k).text() for k in range(2)]
     assert "treated" not in " ".join(texts)
 
 
@@ -221,7 +235,7 @@ def test_nothing_unsaved_is_lost_without_a_question(person, viewer, days, dialog
     assert (person.control.review.index, len(read_spines(days / "treated0"))) == (1, count - 1)
 
     monkeypatch.setattr("qtpy.QtWidgets.QInputDialog.getText", lambda *_: ("out of focus", True))
-    person.panel.exclude.click()
+    person.panel.record.exclude.click()
     dialogs.answers.append("Save")
     viewer.window.remove_dock_widget(person.panel)
     assert len(dialogs.asked) == 5

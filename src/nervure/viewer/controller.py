@@ -47,6 +47,9 @@ class Controller:
         self._done: list[Revision] = []
         self._undone: list[Revision] = []
         self._latest: Tracker | None = None
+        self._zooms, viewer.mouse_double_click_callbacks[:] = [*viewer.mouse_double_click_callbacks], [self._on_double]
+        viewer.mouse_drag_callbacks.append(self._on_mouse)
+        viewer.dims.events.ndisplay.connect(self.redraw)
 
     @property
     def current(self) -> Revision | None:
@@ -82,7 +85,7 @@ class Controller:
         self._point_out()
         self._changed()
 
-    def on_mouse(self, _: object, event: Any) -> Iterator[None]:
+    def _on_mouse(self, _: object, event: Any) -> Iterator[None]:
         """A click goes to the tool. A drag still moves the view."""
         start, button, place = event.pos.copy(), event.button, (event.position, event.view_direction, event.viewbox)
         yield
@@ -90,6 +93,14 @@ class Controller:
             yield
         if self.tool and self.current and abs(event.pos - start).max() <= 4:
             self.attempt(*((self.click, *place) if button == 1 else (self.finish,)))
+
+    def _on_double(self, viewer: napari.Viewer, event: Any) -> None:
+        """Qt reports a quick second click as this, in place of a press. With no tool it zooms, as usual in napari."""
+        if not (self.tool and self.current):
+            for zoom in self._zooms:
+                zoom(viewer, event)
+        elif event.button == 1 and self.tool.repeats:
+            self.attempt(self.click, event.position, event.view_direction, event.viewbox)
 
     def click(
         self,
@@ -279,7 +290,12 @@ class Controller:
         self.message = "Saved. Run study, track or the statistics again for them to follow."
 
     def close(self) -> None:
-        self._latest, self.tool = None, None
+        """Give the mouse back to napari."""
+        self._latest, self.tool, viewer = None, None, self.stage.viewer
+        viewer.mouse_double_click_callbacks.remove(self._on_double)
+        viewer.mouse_double_click_callbacks.extend(self._zooms)
+        viewer.mouse_drag_callbacks.remove(self._on_mouse)
+        viewer.dims.events.ndisplay.disconnect(self.redraw)
 
 
 def _count(result: Result) -> int:

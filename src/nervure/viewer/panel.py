@@ -6,28 +6,22 @@ import html
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import napari
-import numpy as np
 from qtpy import QtWidgets as qt
-from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtGui import QColor
+from qtpy.QtCore import QEvent, QObject, QSignalBlocker, Qt
 
-from nervure.core.forest import Forest
-from nervure.edits.editor import Result
-from nervure.edits.types import ExcludeSample, SetConciseness
-from nervure.report.layers import Layer, Lines, Marks
-from nervure.report.skin import headline
+from nervure.edits.types import SetConciseness
 from nervure.skin.innervation import Innervation
 from nervure.spines.result import Spines
+from nervure.viewer.captions import counts, legend
 from nervure.viewer.controller import Controller
 from nervure.viewer.controls import WARNING, button, label, row, section
+from nervure.viewer.record import Record
 from nervure.viewer.tools import LINK_TOOLS, SKIN_TOOLS, SPINE_TOOLS, TRACE_TOOLS, Tool
-from nervure.workflows.review import Review, describe
+from nervure.workflows.review import Review
 
 STEPS_PER_BIT, MOST_BITS = 10, 25
-_GLYPHS = {"circle": "○", "dot": "○", "square": "□", "triangle": "△", "diamond": "◇", "cross": "×"}
 _Answer = qt.QMessageBox.StandardButton
 
 
@@ -39,30 +33,25 @@ class ReviewPanel(qt.QScrollArea):
         self.viewer, self.controller = napari_viewer, Controller(napari_viewer, self.refresh)
         self.tools: dict[Tool, qt.QPushButton] = {}
         self._guarded: qt.QWidget | None = None
-        self._listed: list[str] = []
         body = qt.QWidget()
         layout = qt.QVBoxLayout(body)
         layout.setContentsMargins(4, 4, 4, 4)
-        self._spines, self._days, self._skin = (
-            self._spine_section(),
-            self._day_section(),
-            self._tool_section("Skin", SKIN_TOOLS),
-        )
-        self._trace, self.hint, self.message = self._tool_section("Trace", TRACE_TOOLS), label(), label()
+        self._spines, self._days = self._spine_section(), self._day_section()
+        self._skin = section("Skin", self._tool_row(SKIN_TOOLS))
+        self._trace = section("Trace", self._tool_row(TRACE_TOOLS))
+        self.hint, self.message = label(), label()
         self.message.setStyleSheet(f"color: {WARNING}")
-        self._record = self._record_section()
+        self.record = Record(self.controller, self.save)
         parts = self._sample_section(), self._spines, self._days, self._skin, self._trace, self.hint, self.message
         for part in parts:
             layout.addWidget(part)
-        layout.addWidget(self._record, 1)
+        layout.addWidget(self.record.box, 1)
         layout.addStretch()
         self.setWidget(body)
         self.setWidgetResizable(True)
         self.setMinimumWidth(330)
         self.setSizePolicy(qt.QSizePolicy.Policy.Preferred, qt.QSizePolicy.Policy.Expanding)
         self._bind_keys()
-        napari_viewer.mouse_drag_callbacks.append(self.controller.on_mouse)
-        napari_viewer.dims.events.ndisplay.connect(self.controller.redraw)
         self.refresh()
 
     def _action(self, text: str, action: Callable[[], object], key: str = "") -> qt.QPushButton:
@@ -92,9 +81,6 @@ class ReviewPanel(qt.QScrollArea):
             grid.addWidget(self.tools[tool], *divmod(place, columns))
         return grid
 
-    def _tool_section(self, title: str, tools: Sequence[Tool]) -> qt.QGroupBox:
-        return section(title, self._tool_row(tools))
-
     def _spine_section(self) -> qt.QWidget:
         control = self.controller
         self.conciseness, self._bits = qt.QSlider(Qt.Orientation.Horizontal), label(wrap=False)
@@ -112,24 +98,9 @@ class ReviewPanel(qt.QScrollArea):
         self.links.toggled.connect(self._show_links)
         return section("The day before, then this day", self.turnover, self._tool_row(LINK_TOOLS), self.links)
 
-    def _record_section(self) -> qt.QGroupBox:
-        control, self.edits = self.controller, qt.QListWidget()
-        self.edits.setMinimumHeight(70)
-        self.edits.setWordWrap(True)
-        self.edits.setToolTip("Double-click a correction to see its place")
-        self.edits.itemDoubleClicked.connect(self._visit)
-        self.undo, self.redo = (
-            self._action("Undo", control.undo, "Ctrl+Z"),
-            self._action("Redo", control.redo, "Ctrl+Shift+Z"),
-        )
-        self.remove = self._action("Remove", lambda: control.forget(self.edits.currentRow()))
-        self.edits.currentRowChanged.connect(lambda at: self.remove.setEnabled(at >= 0))
-        self.exclude, self.saver = self._action("Exclude sample…", self._exclude), button("Save", self.save, "S")
-        return section("Corrections", self.edits, row(self.undo, self.redo, self.remove), row(self.exclude, self.saver))
-
     def _bind_keys(self) -> None:
-        buttons = {"N": self.doubtful, "K": self.keep, "R": self.reject, "S": self.saver, "[": self.previous}
-        buttons |= {"]": self.next, "Control-Z": self.undo, "Control-Shift-Z": self.redo}
+        buttons = {"N": self.doubtful, "K": self.keep, "R": self.reject, "S": self.record.save, "[": self.previous}
+        buttons |= {"]": self.next, "Control-Z": self.record.undo, "Control-Shift-Z": self.record.redo}
         self._keys: dict[str, Callable[[], object]] = {key: partial(_press, each) for key, each in buttons.items()}
         for key in {tool.key for tool in self.tools}:
             self._keys[key] = partial(_press, *(each for tool, each in self.tools.items() if tool.key == key))
@@ -181,18 +152,6 @@ class ReviewPanel(qt.QScrollArea):
         self.controller.show_links = shown
         self.controller.attempt(self.controller.redraw)
 
-    def _visit(self) -> None:
-        if (revision := self.controller.current) and (at := revision.corrections.edits[self.edits.currentRow()].place):
-            self.controller.stage.look_at(revision, at)
-            self.controller.stage.point_out([(revision, np.array(at))])
-
-    def _exclude(self) -> None:
-        assert self.controller.current
-        if self.controller.current.corrections.exclusion is not None:
-            return self.controller.include()
-        reason, agreed = qt.QInputDialog.getText(self, "Exclude this sample", "The reason, for the report:")
-        return self.controller.do(ExcludeSample(reason.strip())) if agreed else None
-
     def save(self) -> bool:
         with _busy():
             return self.controller.attempt(self.controller.save)
@@ -232,8 +191,6 @@ class ReviewPanel(qt.QScrollArea):
         self._guarded.removeEventFilter(self)
         self._guarded = None
         self.controller.close()
-        self.viewer.mouse_drag_callbacks.remove(self.controller.on_mouse)
-        self.viewer.dims.events.ndisplay.disconnect(self.controller.redraw)
         for key in self._keys:
             self.viewer.bind_key(key, None, overwrite=True)
 
@@ -246,7 +203,6 @@ class ReviewPanel(qt.QScrollArea):
             self._days: review and review.before,
             self._skin: isinstance(result, Innervation),
             self._trace: revision,
-            self._record: revision,
             self.projected: revision and self.viewer.dims.ndim > 2,
             self.message: control.message,
             self.hint: revision,
@@ -258,8 +214,6 @@ class ReviewPanel(qt.QScrollArea):
             self.next: review and review.index + 1 < len(review.entries),
             self.keep: control.doubtful is not None,
             self.reject: control.doubtful is not None,
-            self.undo: control.can_undo,
-            self.redo: control.can_redo,
         }
         for widget, is_enabled in enabled.items():
             widget.setEnabled(bool(is_enabled))
@@ -267,68 +221,24 @@ class ReviewPanel(qt.QScrollArea):
             each.setChecked(tool is control.tool)
         self.hint.setText(control.tool.hint if control.tool else "Choose a tool, then click. Dragging moves the view.")
         self.message.setText(control.message)
-        self.legend.setText(_legend(control.drawing))
+        self.legend.setText(legend(control.drawing))
         self.turnover.setText(control.days.headline if control.days else "Linking…" * control.is_tracking)
         self.counts.setText("")
         if review:
             self.samples.setCurrentIndex(review.index)
-            self.saver.setText("Save •" if review.unsaved else "Save")
             self.viewer.title = f"{review.entry.label}{' •' * review.unsaved} – nervure"
         if revision:
-            self._refresh_sample()
+            self.counts.setText(counts(revision.result) + " – EXCLUDED" * (revision.corrections.exclusion is not None))
+        if isinstance(result, Spines):
+            self._show_conciseness(result.conciseness)
+        self.record.refresh()
 
-    def _refresh_sample(self) -> None:
-        assert self.controller.current
-        state, excluded = self.controller.current.editor.current, self.controller.current.corrections.exclusion
-        self.counts.setText(_counts(state.result) + " – EXCLUDED" * (excluded is not None))
-        self.exclude.setText("Exclude sample…" if excluded is None else "Include sample")
-        self._record.setTitle(
-            f"Corrections: {len(state.edits)}" + f", of which {len(state.unfit)} no longer fit" * bool(state.unfit)
-        )
-        lines = [
-            f"{at + 1}. {describe(edit)}" + (f" – {state.unfit[at]}" if at in state.unfit else "")
-            for at, edit in enumerate(state.edits)
-        ]
-        if lines != self._listed:
-            self._listed = lines
-            self.edits.clear()
-            self.edits.addItems(lines)
-            for item in filter(None, map(self.edits.item, state.unfit)):
-                item.setForeground(QColor(WARNING))
-            self.edits.scrollToBottom()
-        self.remove.setEnabled(self.edits.currentRow() >= 0)
-        if isinstance(state.result, Spines):
-            steps = round(state.result.conciseness * STEPS_PER_BIT)
-            self.conciseness.blockSignals(True)
+    def _show_conciseness(self, bits: float) -> None:
+        steps = round(bits * STEPS_PER_BIT)
+        with QSignalBlocker(self.conciseness):
             self.conciseness.setRange(min(steps, 0), max(steps, MOST_BITS * STEPS_PER_BIT))
             self.conciseness.setValue(steps)
-            self.conciseness.blockSignals(False)
-            self._bits.setText(f"{state.result.conciseness:4.1f} bits")
-
-
-def _counts(result: Result) -> str:
-    if isinstance(result, Innervation):
-        return headline(result)
-    if isinstance(result, Forest):
-        return f"{result.length:,.1f} µm in {len(result.roots)} tree{'s' * (len(result.roots) != 1)}"
-    length = result.backbone.length
-    return (
-        f"{len(result):,} spine{'s' * (len(result) != 1)} on {length:,.1f} µm"
-        + f", {len(result) / (length or 1):.2f} per µm" * bool(length)
-    )
-
-
-def _legend(drawing: Sequence[Layer]) -> str:
-    keys: dict[str, tuple[Any, str]] = {}
-    for each in drawing:
-        if isinstance(each, Marks) and each.label and len(each.positions):
-            keys[each.label] = each.colour, _GLYPHS[each.shape]
-        elif isinstance(each, Lines) and each.label and len(each.segments):
-            keys[each.label] = each.colour, "━"
-    return " &nbsp;".join(
-        f'<span style="color: {colour}">{glyph}</span>&nbsp;{html.escape(name).replace(" ", "&nbsp;")}'
-        for name, (colour, glyph) in keys.items()
-    )
+        self._bits.setText(f"{bits:4.1f} bits")
 
 
 def _press(*buttons: qt.QAbstractButton) -> None:

@@ -35,7 +35,10 @@ Aim = Callable[[Revision, Sight], Click]
 
 @dataclass(frozen=True)
 class Tool:
-    """`aims` reads each click in turn, and `make` gives the edit. An `open_ended` tool takes any number."""
+    """`aims` reads each click in turn, and `make` gives the edit. An `open_ended` tool takes any number.
+
+    One that `repeats` may be clicked twice in about one place. Others would then edit a neighbour.
+    """
 
     name: str
     key: str
@@ -43,6 +46,7 @@ class Tool:
     aims: tuple[Aim, ...]
     make: Callable[[Sequence[Click]], Edit]
     open_ended: bool = False
+    repeats: bool = False
 
 
 def _place(revision: Revision, sight: Sight) -> Click:
@@ -137,8 +141,10 @@ _FINISH = "Enter or a right click finishes."
 SPINE_TOOLS = (
     Tool("Add", "A", "Click the head of a missed spine.", (_place,), _at(types.AddSpine)),
     Tool("Delete", "D", "Click a false spine.", (_spine,), _at(types.DeleteSpine)),
-    Tool("Move", "M", "Click a spine, then where its head is.", (_spine, _place), _move),
-    Tool("Class", "F", f"Click a spine to step through {', '.join(SPINE_CLASSES)}.", (_spine,), _reclassify),
+    Tool("Move", "M", "Click a spine, then where its head is.", (_spine, _place), _move, repeats=True),
+    Tool(
+        "Class", "F", f"Click a spine to step through {', '.join(SPINE_CLASSES)}.", (_spine,), _reclassify, repeats=True
+    ),
 )
 # The panel sorts these clicks by day.
 LINK_TOOLS = (

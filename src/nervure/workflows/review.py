@@ -13,7 +13,7 @@ from pathlib import Path
 from nervure.core.errors import InputError, listing
 from nervure.core.study import Sample
 from nervure.edits.editor import Result
-from nervure.edits.types import Corrections, Edit, ExcludeSample
+from nervure.edits.types import Corrections, ExcludeSample
 from nervure.io.corrected import exclusion, sample_of
 from nervure.io.corrections import corrections_for, read_corrections, read_links, store_edits
 from nervure.io.points import natural_order
@@ -254,10 +254,3 @@ def _time_point(revision: Revision) -> TimePoint:
     if not isinstance(spines, Spines) or image is None:
         raise InputError(f"{revision.folder}: only results of `nervure spines` can be followed over time")
     return TimePoint.of(spines, image.bounds)
-
-
-def describe(edit: Edit) -> str:
-    """An edit in a few words, with no file name among them."""
-    details = [str(getattr(edit, name, "")) for name in ("shape", "reason", "bits")]
-    place = f"at {edit.place[0]:.1f}, {edit.place[1]:.1f}" if edit.place else ""
-    return " ".join(filter(None, [edit.kind().replace("-", " "), *details, place]))
