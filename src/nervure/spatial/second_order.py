@@ -53,8 +53,9 @@ class PairSums:
         require_few_pairs(workload)
         if self._shared.correction == "translation":
             self._translation = Translation(self._windows, self._reach, workload / len(self._windows))
-        # Sifting out the pairs beyond reach pays only if much is done with each pair.
-        self._plain = len(statistics) == 1 and all_boxes(data)
+        # Sifting out the pairs beyond reach pays only if much is done with each, or if smoothing would meet many.
+        costly = len(statistics) > 1 or (self._shared.smoothed and data.ndim == 3)
+        self._plain = not costly and all_boxes(data)
 
     def __call__(self, batch: Batch) -> list[Floats]:
         """Each statistic's (patterns, usable r) estimates."""
