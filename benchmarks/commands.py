@@ -1,7 +1,7 @@
 """Every command at two sizes: `python benchmarks/commands.py [images] [points] [extremes]`.
 
-Each is timed as a new process, with start-up, reading, writing and figures, and again in this one, where its libraries
-are loaded. The inputs are phantoms and simulations that played no part in development.
+Each is timed as a new process, with start-up, reading, writing and figures.
+The inputs are phantoms and simulations that played no part in development.
 """
 
 import contextlib
@@ -9,7 +9,6 @@ import io
 import json
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -25,15 +24,11 @@ SIZES = {"size_mean": 3, "size_dispersion": 4}
 DEPTHS = {"gamma": 2, "hard_core": 1, "radius": 10, "half_height": 4}
 
 
-def timed(command):
-    """Seconds as a process, its peak in GB, and seconds in this process."""
+def warm_up(command):
+    """Run a command in this process, so that its kernels are compiled."""
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as notices:
-        start = time.perf_counter()
-        status = run(command.split())
-        loaded = time.perf_counter() - start
-    if status:
-        sys.exit(notices.getvalue())
-    return *run_command(NERVURE, *command.split()), loaded
+        if run(command.split()):
+            sys.exit(notices.getvalue())
 
 
 def image_commands(scale):
@@ -77,13 +72,15 @@ def point_commands(scale):
 
 
 def at_two_sizes(commands):
-    results = {}
-    for scale in (1, 1, 10):  # the first pass compiles and loads
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for command in commands(1).values():
+            warm_up(command)
+    rows = {}
+    for scale in (1, 10):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             for name, command in commands(scale).items():
-                results.setdefault(name, {})[scale] = timed(command)
-    header = ["command", "s", "GB", "s, loaded", "10 ×: s", "GB", "s, loaded"]
-    print_table(header, [[f"`{name}`", *sizes[1], *sizes[10]] for name, sizes in results.items()])
+                rows.setdefault(name, [f"`{name}`"]).extend(run_command(NERVURE, *command.split()))
+    print_table(["command", "s", "GB", "10 ×: s", "GB"], rows.values())
 
 
 def extremes():
@@ -102,7 +99,7 @@ def extremes():
         for number, (name, make) in enumerate(stacks.items()):
             nv.write_image(f"{number}.tif", make())
             for command in ["trace", "spines"][: 2 - number]:
-                rows.append([f"`{command}`", name, *run_command(NERVURE, command, f"{number}.tif", "-o", "out")])
+                rows.append([f"`{command}`", name, *run_command(NERVURE, command, f"{number}.tif", "-o", command)])
     print_table(["command", "stack", "s", "GB"], rows)
 
 

@@ -47,14 +47,14 @@ def cases(folder):
         return pattern, np.linspace(0, reach, DISTANCES), setup
 
     for ndim in (2, 3):
-        for count, repeats in [(100, 200), (1000, 30), (10_000, 3), (100_000, 1)]:
+        for count, repeats in [(100, 200), (1000, 200), (10_000, 3), (100_000, 1)]:
             # spatstat's own default: a quarter of the side, or less where that holds over 1,000 neighbours.
             reach = round(min(0.25, (1000 / count / (np.pi if ndim == 2 else 4 * np.pi / 3)) ** (1 / ndim)), 3)
             pattern, r, setup = uniform(count, ndim, reach)
             call = "Kest(X, r=r" if ndim == 2 else f"K3est(X, rmax={reach}, nrval={DISTANCES}"
             name = f"K, {ndim}D, {count:,} points, r to {reach}"
             yield name, lambda p=pattern, r=r: nv.k_function(p, r), setup, f'{call}, correction="translation")', repeats
-    for count, repeats in [(100, 100), (1000, 3), (3000, 1)]:
+    for count, repeats in [(100, 200), (1000, 3), (3000, 1)]:
         pattern, r, setup = uniform(count, 2, 0.25)
         name, call = f"Pair correlation, {count:,} points", 'pcf(X, r=r, correction="translation")'
         yield name, lambda p=pattern, r=r: pair_correlation(p, r), setup, call, repeats

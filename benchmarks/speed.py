@@ -5,25 +5,34 @@ Needs the benchmark and viewer extras, R with spatstat, Xvfb, and a machine that
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-PARTS = [
-    "commands.py",
-    "tracing.py speed",
-    "reading.py speed",
-    "spines.py speed",
-    "spine_shapes.py speed",
-    "tracking.py speed",
-    "skin.py speed",
-    "spatial.py speed memory",
-    "models_speed.py",
-    "reconstruction.py speed",
-    "study.py speed",
-    "review.py speed",
-]
+# Each part, with the page and section under docs/validation that hold its tables.
+PARTS = {
+    "commands.py": "speed.md, Commands",
+    "functions.py": "speed.md, Functions",
+    "tracing.py speed": "tracing.md, Speed",
+    "reading.py speed": "reading.md, Speed",
+    "spines.py speed": "spines.md, Speed",
+    "spine_shapes.py speed": "spine-shapes.md, Speed",
+    "tracking.py speed": "tracking.md, Speed",
+    "skin.py speed": "skin.md, Speed",
+    "spatial.py speed memory": "statistics.md, Speed",
+    "models_speed.py": "models.md, Speed of fits and checks",
+    "reconstruction.py speed": "models.md, Reconstruction",
+    "study.py speed": "studies.md, Speed",
+    "review.py speed": "review.md, How soon an edit shows",
+}
 
 if __name__ == "__main__":
-    for part in PARTS:
-        print(f"## {part}\n", flush=True)
+    failed = []
+    for part, place in PARTS.items():
+        print(f"## {place} (`{part}`)\n", flush=True)
         screen = ["xvfb-run", "-a", "-s", "-screen 0 1400x900x24"] if part.startswith("review") else []
-        subprocess.run([*screen, sys.executable, *part.split()], cwd=Path(__file__).parent, check=True)
+        start = time.perf_counter()
+        if subprocess.call([*screen, sys.executable, *part.split()], cwd=Path(__file__).parent):
+            failed.append(part)
+        print(f"{part}: {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")

@@ -1,6 +1,8 @@
 """Clocks and tables shared by the benchmarks."""
 
+import ctypes
 import os
+import re
 import subprocess
 import sys
 import time
@@ -19,6 +21,26 @@ def best_time(function, repeats=3):
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def time_and_memory(function, enough=0.2):
+    """The shortest wall time of calls that fill `enough` seconds, and the peak MB that the first adds (Linux)."""
+
+    def status(key):
+        return int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+    def once():
+        start = time.perf_counter()
+        function()
+        return time.perf_counter() - start
+
+    ctypes.CDLL(None).malloc_trim(0)  # memory that was freed but kept would hide the call's own
+    Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
+    before, times = status("VmRSS"), [once()]
+    peak = max(status("VmHWM") - before, 0.0)
+    while sum(times) < enough:
+        times.append(once())
+    return min(times), peak
 
 
 # A child's peak memory starts at its parent's, so a small process in between does the starting.
