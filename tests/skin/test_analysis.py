@@ -15,7 +15,7 @@ from nervure.core.image import Image
 from nervure.core.study import Sample, Study
 from nervure.io.images import read_image
 from nervure.models import fit
-from nervure.phantoms.skin import DENERVATED, Skin, skin_phantom
+from nervure.phantoms.skin import DENERVATED, Skin, random_skin_phantom, skin_phantom
 from nervure.skin.analysis import analyse_skin
 from nervure.skin.ground import running_median
 from nervure.skin.outlines import mask_outline
@@ -77,6 +77,40 @@ def test_a_section_lies_any_way_up(bench, angle, side, junction):
 def test_denervated_skin_has_no_crossing(bench):
     phantoms = section(density=0), section(bright_field=True, density=0), stack(34, density=DENERVATED.density)
     assert [bench.analyse(phantom).density for phantom in phantoms] == [0, 0, 0]
+
+
+def off_junction(phantom, result):
+    """The share of the junction that lies over 4 µm from the true one."""
+    true = mask_outline(phantom.mask).boundary
+    return (shapely.distance(true, shapely.points(result.epidermis.junction.points[:, :2])) > 4).mean()
+
+
+@pytest.mark.parametrize(
+    ("seed", "photons", "junction"),
+    [
+        pytest.param(144, 4, "membrane", id="vessels under gaps"),
+        pytest.param(140, 4, "membrane", id="no glow to tell the side"),
+        pytest.param(403, 30, "autofluorescence", id="bright plexus"),
+        pytest.param(200, 10, "autofluorescence", id="top clearer than junction"),
+    ],
+)
+def test_the_junction_is_not_led_astray(bench, seed, photons, junction):
+    phantom = random_skin_phantom("section-2d", [777, 2, seed], photons=photons)
+    result = bench.analyse(phantom, junction)
+    assert off_junction(phantom, result) < 0.03
+    assert len(result.bases) == pytest.approx(phantom.crossings, rel=0.13)
+
+
+def test_a_section_too_dim_to_show_its_junction_is_refused():
+    """Its top still shows, and would give a density of zero."""
+    with pytest.raises(InputError, match="--epidermis"):
+        analyse_skin(random_skin_phantom("section-2d", [777, 2, 135], photons=3).channels["nerves"])
+
+
+def test_a_side_that_nothing_tells_is_asked_for():
+    blank = Image(np.random.default_rng(0).poisson(5, (200, 400)), (0.5, 0.5))
+    with pytest.raises(InputError, match="--side"):
+        analyse_skin(blank, epidermis=shapely.LineString([(0, 50), (200, 50)]))
 
 
 def test_the_air_beside_a_biopsy_and_the_ends_of_its_outline_are_no_junction():

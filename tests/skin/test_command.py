@@ -96,16 +96,15 @@ def test_faults_get_one_line_and_leave_nothing(nervure, phantom, tmp_path, optio
     assert not (tmp_path / "out" / "a").exists()
 
 
-@pytest.mark.parametrize(("photons", "density", "is_weak"), [(4, 700, True), (50, 700, False), (50, 0, False)])
-def test_weak_signal_is_reported_and_denervation_is_not_taken_for_it(nervure, tmp_path, photons, density, is_weak):
+@pytest.mark.parametrize(("photons", "density", "status"), [(1.5, 700, 2), (5, 400, 0), (15, 0, 0)])
+def test_a_dim_stack_is_counted_or_refused(nervure, tmp_path, photons, density, status):
     optics = replace(DRY_OBJECTIVE, photons=photons)
     made = skin_phantom((0.6, 0.6, 1.25), (130, 130, 60), skin=Skin(density=density), microscope=optics, rng=[51, 1])
     write_image(tmp_path / "a.tif", list(made.channels.values()))
     run = nervure("skin", tmp_path / "a.tif", "--junction-channel", 2, "-o", tmp_path / "out")
-    found = json.loads((tmp_path / "out/a/summary.json").read_bytes())
-    assert ("too weak" in " ".join(found["notes"]), "too weak" in run.err) == (is_weak, is_weak)
-    assert found["base_points"] == pytest.approx(made.crossings, rel=0.25)
-    assert (read_skin(tmp_path / "out/a").fibres.contrast < 5) == is_weak
+    assert (run.status, "too weak" in run.err) == (status, status == 2)
+    if not status:
+        assert len(read_skin(tmp_path / "out/a").bases) == pytest.approx(made.crossings, rel=0.15)
 
 
 def test_a_pixel_size_in_nanometres_is_refused(nervure, phantom):

@@ -12,7 +12,7 @@ from nervure.core.image import Image
 from nervure.report.colours import BLUE, PURPLE, YELLOW
 from nervure.report.layers import Layer, Lines, Marks, forest_layers
 from nervure.report.overlay import save_overlay
-from nervure.skin.fibres import without_horny_layer
+from nervure.skin.flattening import without_horny_layer
 from nervure.skin.innervation import Innervation
 from nervure.skin.surfaces import Surface
 

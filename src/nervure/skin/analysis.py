@@ -1,6 +1,6 @@
 """From the images of a biopsy to its nerves."""
 
-import logging
+from collections.abc import Callable
 
 import numpy as np
 from shapely.geometry.base import BaseGeometry
@@ -10,21 +10,19 @@ from nervure.core.image import Image
 from nervure.morphometry.field import Field
 from nervure.skin.counting import FOOT, count_nerves
 from nervure.skin.epidermis import NOT_FOUND, SIDES, Epidermis, Geometry, Side, Source, field_outline, middle_z
-from nervure.skin.fibres import Fibres, trace_fibres
+from nervure.skin.fibres import TOO_WEAK, Fibres, trace_fibres
 from nervure.skin.glow import from_glow
 from nervure.skin.ground import Ground
 from nervure.skin.innervation import Innervation
 from nervure.skin.membrane import from_membrane
 from nervure.skin.outlines import from_line, from_mask, from_polygons, mask_outline
 from nervure.skin.sheets import Columns
-from nervure.skin.sides import SURE, nerve_votes, on_side, tissue_votes
+from nervure.skin.sides import SURE, UNCLEAR, nerve_votes, on_side, plexus_votes, tissue_votes
 from nervure.tracing.methods import trace
 
 # µm. Fibres that run this far within this depth of a stack's basal face are dermal.
 PLEXUS_RUN, PLEXUS_DEPTH = 100.0, 12.0
 COARSEST = (5.0, 5.0, 20.0)  # µm; in larger voxels no fibre can be followed
-
-logger = logging.getLogger(__name__)
 
 
 def analyse_skin(
@@ -81,20 +79,45 @@ def analyse_skin(
             raise InputError(f"no junction was found between dermis and epidermis; {NOT_FOUND}")
         return _without_junction(nerves, ground, epidermis, excluded, side, is_guess=epidermis is None and not geometry)
 
-    pigmented = counterstain is not None
-    if side is not None or len(options) == 1:
-        chosen = options[0] if side is None else on_side(options, side)
-        return count_nerves(trace_fibres(nerves, ground, chosen, pigmented), chosen, excluded=excluded)
-    votes = tissue_votes(options[0], options[1], tissue, membrane)
+    def count(option: Epidermis) -> Innervation:
+        fibres = trace_fibres(nerves, ground, option, pigmented=counterstain is not None)
+        return count_nerves(_countable(fibres), option, excluded=excluded)
+
+    if side is not None:
+        options = [on_side(options, side)]
+    return _on_likelier_side(options, count, tissue, ground, membrane)
+
+
+def _on_likelier_side(
+    options: list[Epidermis],
+    count: Callable[[Epidermis], Innervation],
+    tissue: Ground,
+    nerves: Ground,
+    membrane: Image | None,
+) -> Innervation:
+    """Count on the side that the tissue speaks for, and if it is in doubt let the traced nerves vote too."""
+    if len(options) == 1:
+        return count(options[0])
+    votes = tissue_votes(options[0], options[1], tissue, membrane) + plexus_votes(options[0], options[1], nerves)
     likely, other = options if votes >= 0 else options[::-1]
-    result = count_nerves(trace_fibres(nerves, ground, likely, pigmented), likely, excluded=excluded)
-    if abs(votes) < SURE:
-        votes = abs(votes) + nerve_votes(result, count_nerves(result.fibres, other, excluded=excluded))
-        if votes < 0:
-            result = count_nerves(trace_fibres(nerves, ground, other, pigmented), other, excluded=excluded)
-        if abs(votes) < 0.5:
-            logger.warning("which side is epidermis is unclear; check the overlay, and give --side if it is wrong")
-    return result
+    result = count(likely)
+    if abs(votes) >= SURE:
+        return result
+    votes = abs(votes) + nerve_votes(result, count_nerves(result.fibres, other, excluded=result.excluded))
+    if abs(votes) < UNCLEAR:
+        raise InputError(
+            f"which side of the junction is epidermis is unclear; give --side {likely.side} or --side {other.side}"
+        )
+    return result if votes > 0 else count(other)
+
+
+def _countable(fibres: Fibres) -> Fibres:
+    if 0 < fibres.contrast < TOO_WEAK:
+        raise InputError(
+            f"the signal is too weak to count: fibres stand {fibres.contrast:.1f} standard deviations out of the noise "
+            f"and need {TOO_WEAK:g}; expose for longer, or average frames"
+        )
+    return fibres
 
 
 def _given(epidermis: Image | BaseGeometry, tissue: Ground, field: Field, geometry: Geometry | None) -> list[Epidermis]:
@@ -128,7 +151,7 @@ def _without_junction(
         way.surface(np.full(way.shape[:2], -0.5), np.ones(way.shape[:2], bool)) for way in (columns, columns.reversed())
     ]
     options = [Epidermis("above", face, None, outline, "stack", 0.0) for face in faces]
-    fibres = trace_fibres(nerves, ground, None)
+    fibres = _countable(trace_fibres(nerves, ground, None))
     results = [
         count_nerves(fibres, option, excluded=excluded) for option in ([on_side(options, side)] if side else options)
     ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import fft
 
 from nervure.core.arrays import Array, Floats
 from nervure.core.image import Image
@@ -14,6 +15,7 @@ from nervure.imaging.filters import bin_image
 
 COARSE = 1.3  # µm: about a fibre's width, and fine enough for the edges between layers
 MEDIAN_WIDTH = 9.0  # µm: over twice the thickest bundle, and less than a rete ridge
+DIRECTIONS = 12  # in which lines are looked for
 MAD = 1.4826  # standard deviations per median absolute deviation
 
 
@@ -28,6 +30,11 @@ class Ground:
     def of(cls, image: Image) -> Ground:
         coarse = coarsen(image)
         return cls(coarse, running_median(coarse, MEDIAN_WIDTH))
+
+    @property
+    def thin(self) -> Image:
+        """What stands out of the level."""
+        return replace(self.coarse, pixels=self.coarse.pixels - self.level.pixels)
 
     @cached_property
     def dark(self) -> float:
@@ -87,6 +94,21 @@ def erode(volume: Floats, spans: Floats) -> Floats:
             np.minimum(after[1:], before[:-1], out=after[1:])
             np.minimum(after[:-1], before[1:], out=after[:-1])
     return volume
+
+
+def along_lines(image: Image, along: float, across: float) -> Image:
+    """A 2D image blurred by these many µm along and across whichever direction leaves each pixel brightest."""
+    margin = np.ceil(3 * along / image.spacing[1:]).astype(int)
+    padded = np.pad(image.pixels, margin[:, None].repeat(2, axis=1), "symmetric")
+    shape = [fft.next_fast_len(size, real=True) for size in padded.shape]
+    spectrum, best = fft.rfft2(padded, shape), np.full(shape, -np.inf, np.float32)
+    y = (2 * np.pi * fft.fftfreq(shape[0], image.spacing[1])).astype(np.float32)[:, None]
+    x = (2 * np.pi * fft.rfftfreq(shape[1], image.spacing[2])).astype(np.float32)
+    for angle in np.linspace(0, np.pi, DIRECTIONS, endpoint=False, dtype=np.float32):
+        lengthwise = (x * np.cos(angle) + y * np.sin(angle)) ** 2
+        gain = np.exp(-0.5 * (across**2 * (x**2 + y**2) + (along**2 - across**2) * lengthwise))
+        np.maximum(best, fft.irfft2(spectrum * gain, shape), out=best)
+    return replace(image, pixels=best[margin[0] :, margin[1] :][: image.shape[0], : image.shape[1]].copy())
 
 
 def running_median(image: Image, width: float) -> Image:

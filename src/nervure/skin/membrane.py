@@ -17,11 +17,15 @@ from nervure.skin.epidermis import (
     Epidermis,
     Geometry,
 )
-from nervure.skin.ground import Ground, coarsen, spread, thinned
-from nervure.skin.sheets import Columns, at_heights, best_sheet, crest, fair, geometry_of
+from nervure.skin.ground import Ground, along_lines, coarsen, spread, thinned
+from nervure.skin.plexus import beyond_plexus
+from nervure.skin.sheets import DETOUR, Columns, at_heights, best_sheet, crest, fair, geometry_of
 from nervure.skin.strata import FAINTEST, Sheet, Strata
 
 CLEAR = 3.0  # standard deviations over the noise, at which a membrane is seen
+DIM, ALONG = 10.0, 3.0  # a membrane under this many standard deviations is averaged along itself, over this many µm
+# A detour costs this much more where nothing is stained. The sheet climbs a rete ridge, but does not jump to a vessel.
+BLIND = 2.0
 LEAST_SEEN = 0.4  # of the junction; with less, most of it would be a guess
 
 
@@ -32,7 +36,7 @@ def from_membrane(membrane: Image, ground: Ground, field: Field, geometry: Geome
     clipped = replace(coarse, pixels=np.minimum(coarse.pixels, np.quantile(thinned(coarse.volume), 0.995)))
     columns = Columns.over(clipped, geometry or geometry_of(clipped))
     strata, found = Strata.of(ground, columns), []
-    floor = _membrane(strata, coarse, ground.coarse)
+    floor = _membrane(strata, coarse, ground)
     if floor is not None:
         mirrored = replace(floor, heights=columns.shape[2] - 1 - floor.heights)
         sides = ((strata, floor), (strata.reversed(), mirrored))
@@ -43,17 +47,18 @@ def from_membrane(membrane: Image, ground: Ground, field: Field, geometry: Geome
     return found
 
 
-def _membrane(strata: Strata, image: Image, nerves: Image) -> Sheet | None:
+def _membrane(strata: Strata, image: Image, nerves: Ground) -> Sheet | None:
     columns = strata.columns
     values, inside = columns.read(image)
     sizes = columns.sizes
-    ridge = (
-        gaussian(values, np.array([0.7, 0, 0.8]) / sizes) - gaussian(values, np.array([0.7, 0, 5]) / sizes)
-    ) * inside
-    filled = inside & (ridge != 0)
-    noise = spread(ridge[filled])
+    wide = gaussian(values, np.array([0.7, 0, 5]) / sizes)
+    ridge = (gaussian(values, np.array([0.7, 0, 0.8]) / sizes) - wide) * inside
+    if image.ndim == 2 and np.median(ridge.max(axis=2)) < DIM * spread(ridge[ridge != 0]):
+        ridge = columns.read(along_lines(image, ALONG, 0.7))[0] - gaussian(wide, np.array([ALONG, 0, 0]) / sizes)
+        ridge = (ridge - np.median(ridge[inside])) * inside
+    noise = spread(ridge[ridge != 0])
     peaks = ridge.max(axis=2)
-    clear = peaks > 2 * CLEAR * noise
+    clear = peaks > 1.5 * CLEAR * noise
     if clear.mean() < 0.1:
         return None
     typical = np.full((1, columns.shape[1]), np.median(peaks[clear]))
@@ -62,7 +67,7 @@ def _membrane(strata: Strata, image: Image, nerves: Image) -> Sheet | None:
     scores = np.clip(ridge / (0.7 * typical[..., None]), 0, 1)
 
     def follow(scores: Floats) -> tuple[Floats, Bools]:
-        path = best_sheet(scores, sizes)
+        path = best_sheet(scores, sizes, DETOUR + BLIND * np.clip(1 - scores / 0.7, 0, 1))
         seen = at_heights(ridge, path) > np.maximum(CLEAR * noise, FAINTEST * typical)
         # Lone specks are noise.
         return 1.0 * path, ndimage.binary_opening(np.pad(seen, ((3, 3), (0, 0)), "edge"), np.ones((3, 1), bool))[3:-3]
@@ -70,13 +75,17 @@ def _membrane(strata: Strata, image: Image, nerves: Image) -> Sheet | None:
     path, seen = follow(scores)
     if seen.sum() < 8:
         return None
-    edge = strata.without_bundles().edge_like(path, seen, nerves)
+    beyond = beyond_plexus(nerves, columns, path)
+    if at_heights(beyond, path).any():
+        path, seen = follow(scores - beyond)
+    edge = strata.without_bundles().edge_like(path, seen, nerves.coarse)
     if edge is None:
         seen &= ~_strays(path * sizes[2], seen, sizes)
-        fill, trust = path, 0.0 * seen
+        # A gap is bridged freely, unless the bridge would dip into the plexus.
+        fill, trust = path, 0.1 * at_heights(beyond, fair(path, 1.0 * seen, sizes, 1.8))
     else:
         # The step in the tissue's glow runs on through the gaps, and past the vessels under them.
-        path, seen = follow(0.7 * (scores + edge))
+        path, seen = follow(0.7 * (scores + edge) - beyond)
         fill, trust = crest(edge, path, 3), 0.1 * (at_heights(edge, path) > 0.5)
         fill = fill + (float(np.median((crest(ridge, path, 3) - fill)[seen])) if seen.any() else 0.0)
     if seen.sum() < 8:

@@ -11,6 +11,7 @@ from nervure.skin.ground import Ground, coarsen, thinned
 from nervure.skin.innervation import Innervation
 from nervure.skin.sheets import is_inside
 
+UNCLEAR = 0.5
 SURE = 1.8  # nearly two whole votes, which the nerves need not confirm
 
 
@@ -48,6 +49,14 @@ def tissue_votes(first: Epidermis, second: Epidermis, ground: Ground, membrane: 
     a, b = signs(first), signs(second)
     shares = np.nan_to_num((a - b)[2:] / (np.abs(a + b)[2:] + np.array([noise, 0, 0, 0.002]) + 1e-30))
     return float((a[0] - b[0]) / 2 + (a[1] - b[1]) + shares @ [0.5, 1.0, 2.0, 1.0])
+
+
+def plexus_votes(first: Epidermis, second: Epidermis, nerves: Ground) -> float:
+    """Bundles run along much of a section's junction, in the dermis. Epidermal fibres only pass here and there."""
+    thin, depths = nerves.thin, np.arange(4.0, 22.0)[:, None, None]
+    junctions = (option.junction.select(np.arange(len(option.junction)) % 3 == 0) for option in (first, second))
+    a, b = (np.quantile(sample(thin, each.points - depths * each.normals).max(axis=0), 0.7) for each in junctions)
+    return float(2 * (a - b) / (abs(a) + abs(b) + 6 * nerves.noise + 1e-30))
 
 
 def nerve_votes(first: Innervation, second: Innervation) -> float:

@@ -9,8 +9,7 @@ from nervure.core.arrays import Floats
 from nervure.core.errors import InputError
 from nervure.core.image import Image
 from nervure.core.vectors import unit_vectors
-from nervure.imaging.filters import bin_image
-from nervure.skin.fibres import FINEST
+from nervure.skin.flattening import to_fibre_scale
 from nervure.skin.ground import Ground, thinned
 
 DAB = unit_vectors(np.array([0.27, 0.57, 0.78]))  # absorbance in red, green and blue (Ruifrok and Johnston 2001)
@@ -61,7 +60,7 @@ def separate_stains(colours: Sequence[Image], stain: Sequence[float] | None = No
 
 
 def _absorbance(colour: Image, white: float) -> Image:
-    fine = bin_image(colour, np.maximum(FINEST / colour.spacing, 1).astype(int))
+    fine = to_fibre_scale(colour)
     light = np.maximum(fine.pixels.astype(np.float32) / np.float32(white), np.float32(1 / 256))
     return replace(fine, pixels=np.negative(np.log10(light, out=light), out=light))
 

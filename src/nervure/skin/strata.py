@@ -83,6 +83,13 @@ class Strata:
         offsets = np.linspace(low, high, 5) / self.columns.sizes[2]
         return np.asarray(at_heights(self.levels, heights[..., None] + offsets).mean(axis=2))
 
+    def median(self, sheet: Sheet, low: float, high: float) -> float:
+        """The usual level between two distances over a sheet; NaN if that is mostly outside the image."""
+        rows = sheet.heights + high / self.columns.sizes[2]
+        in_view = sheet.seen & at_heights(self.inside, rows) & (rows < self.columns.shape[2])
+        is_known = in_view.sum() > sheet.seen.sum() / 4
+        return float(np.median(self.band(sheet.heights, low, high)[in_view])) if is_known else np.nan
+
     def edge(self, sign: int, allowed: Bools, where: Bools | None = None) -> Sheet | None:
         """The strongest rise (+1) or fall (−1) among the allowed samples, if it parts two layers."""
         sizes = self.columns.sizes
@@ -118,6 +125,8 @@ class Strata:
 
     def edge_like(self, sheet: Floats, seen: Bools, image: Image) -> Floats | None:
         """From 0 to 1, how much each sample looks like the step in level along a sheet, if it has a clear one."""
+        if not seen.any():
+            return None
         slopes = np.gradient(self.levels, axis=2)
         usual = float(np.median(at_heights(slopes, sheet)[seen]))
         if abs(usual) <= 1.3 * spread(at_heights(slopes, sheet)[seen]):

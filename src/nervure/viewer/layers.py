@@ -18,7 +18,7 @@ from nervure.report.colours import ORANGE, YELLOW
 from nervure.report.layers import Layer, Lines, Marks, forest_layers
 from nervure.report.skin import skin_layers
 from nervure.report.spine_layers import spine_layers
-from nervure.skin.fibres import without_horny_layer
+from nervure.skin.flattening import without_horny_layer
 from nervure.skin.innervation import Innervation
 from nervure.spines.result import Spines
 from nervure.workflows.reopening import Reopened

@@ -16,7 +16,6 @@ from nervure.io.skin import read_epidermis, read_region, read_skin, write_skin
 from nervure.report.skin import headline, save_skin_overlay
 from nervure.skin.analysis import analyse_skin
 from nervure.skin.epidermis import Geometry, Side
-from nervure.skin.fibres import TOO_WEAK
 from nervure.skin.innervation import Innervation
 from nervure.skin.stains import is_bright_field, separate_stains
 from nervure.workflows.corrections import apply_corrections
@@ -135,11 +134,8 @@ def _notes(nerves: Innervation) -> list[str]:
         return [f"this flat image has no junction, so it has no base points and no density; {remedy}"]
     if epidermis.source == "stack":
         return [f"the stack is taken as epidermis alone, and each tree's basal end as its base; {remedy}"]
-    contrast = nerves.fibres.contrast
     checks = {
-        f"the signal is too weak to count: fibres stand {contrast:.1f} standard deviations out of the noise and need "
-        f"{TOO_WEAK:g}, so the density may be far too low; expose for longer": 0 < contrast < TOO_WEAK,
-        "no nerve was seen, in the dermis either, so the stain or the exposure may be too weak to count": not contrast,
+        "no nerve was seen, in the dermis either; check that the stain has worked": not nerves.fibres.contrast,
         f"only {epidermis.seen:.0%} of the junction was seen; check the overlay": epidermis.seen < 0.6,
         "the top of the epidermis was not seen, so its thickness is unknown": epidermis.top is None,
         "more fibre lies in fragments than in trees, so crossings may be missed; check the overlay": (

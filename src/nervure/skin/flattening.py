@@ -1,0 +1,150 @@
+"""Take the tissue's glow, the horny layer and the plexus' glare out of an image, and even out its noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nervure.core.arrays import Array, Bools, Floats
+from nervure.core.image import Image
+from nervure.core.kernels import in_threads, kernel
+from nervure.imaging.filters import bin_image, gaussian
+from nervure.skin.epidermis import Epidermis
+from nervure.skin.ground import COARSE, Ground, along_lines, coarsen, erode, places_in, thinned
+
+FINEST = 0.5  # µm: pixels are binned up to this, half an epidermal fibre's width
+DEEPEST = 50.0  # µm of dermis that are traced
+MOST_GAIN = 3.0  # the quietest tissue is raised no further than this over the epidermis
+QUIETED = 0.3  # the share of its noise that empty tissue keeps
+ALONG, ACROSS = 3.0, 0.55  # µm over which a dim fibre is averaged in 2D
+
+
+@dataclass(frozen=True, eq=False)
+class Flattening:
+    """On the ground's grid: the `level` to subtract, the `gain` to apply then, and where the epidermis is `living`.
+
+    `noise` is the standard deviation there, texture included.
+    """
+
+    image: Image
+    ground: Ground
+    level: Floats
+    gain: Floats
+    living: Bools
+    noise: float
+
+    @classmethod
+    def of(cls, image: Image, ground: Ground, epidermis: Epidermis | None) -> Flattening:
+        heights, wanted = _reach(ground.level, epidermis)
+        levels, biases, noises = ground.noise_by_level()
+        living = (heights > 2) & (wanted > 0.9)
+        living = living if living.any() else np.ones_like(living)
+        noise = float(np.interp(np.median(thinned(ground.level.volume[living])), levels, noises))
+        # An image without noise has no need of the division.
+        gains = noise / np.maximum(noises, noise / MOST_GAIN) if noise else np.ones_like(noises)
+        gain = np.interp(ground.level.volume, levels, gains).astype(np.float32) * wanted
+        return cls(image, ground, ground.level.volume + np.float32(np.median(biases)), gain, living, noise)
+
+    @property
+    def excess(self) -> Image:
+        """The coarse image less its level."""
+        return replace(self.ground.coarse, pixels=self.ground.coarse.volume - self.level)
+
+    @cached_property
+    def peak(self) -> float:
+        """How far the epidermal fibres stand out in the coarse image, if that is well clear of the noise."""
+        thin = self.excess.volume * self.gain * self.living
+        tops = np.concatenate([thin.max(axis=1).ravel(), thin.max(axis=2).ravel()])
+        tops = tops[tops > 6 * self.noise]
+        return max(float(np.quantile(tops, 0.7)) if len(tops) else 0.0, 8 * self.noise, 1e-30)
+
+    def stain(self) -> Image:
+        """The image less its level, in its own units."""
+        return self._apply(np.ones_like(self.level))
+
+    def evened(self, peak: float) -> Image:
+        """In units of `peak`. The tracer judges what is faint by the brightest fibres, so none is left brighter."""
+        glare = -erode(-gaussian(self.excess.volume * self.gain, 0.5), 2 * COARSE / self.ground.level.spacing)
+        return self._apply(self.gain / gaussian(np.maximum(glare, np.float32(peak)), 0.7))
+
+    def _apply(self, gain: Floats) -> Image:
+        """(image − level) × gain in pixels no finer than a fibre needs."""
+        fine = to_fibre_scale(self.image)
+        z, y, x = places_in(fine, self.ground.level)
+        out = np.empty(fine.volume.shape, np.float32)
+
+        def flatten_plane(plane: int) -> None:
+            low, high, share = int(z[plane]), int(np.ceil(z[plane])), np.float32(z[plane] % 1)
+            left, right, part = x.astype(int), np.ceil(x).astype(int), (x % 1).astype(np.float32)
+            maps = [each[low] + share * (each[high] - each[low]) for each in (self.level, gain)]
+            wide = [np.ascontiguousarray(each[:, left] + part * (each[:, right] - each[:, left])) for each in maps]
+            out[plane] = fine.volume[plane]
+            _flatten_plane(out[plane], wide[0], wide[1], y)
+
+        in_threads(flatten_plane, range(len(out)))
+        return replace(fine, pixels=out)
+
+
+def to_fibre_scale(image: Image) -> Image:
+    return bin_image(image, np.maximum(FINEST / image.spacing, 1).astype(int))
+
+
+def quieted(flat: Image) -> Image:
+    """Dim what does not stand out of the noise even when blurred, so that the tracer can lower its threshold."""
+    smooth = along_lines(flat, ALONG, ACROSS).volume if flat.ndim == 2 else gaussian(flat.volume, 1 / flat.spacing)
+    some = thinned(smooth)[thinned(flat.volume) != 0]
+    if not some.any():
+        return flat
+    middle, upper = np.quantile(some, [0.5, 0.84])
+    weights = np.clip((smooth - middle) / max(3 * (upper - middle), 1e-30), QUIETED, 1)
+    return replace(flat, pixels=(flat.volume * weights).astype(np.float32))
+
+
+def without_horny_layer(image: Image, epidermis: Epidermis) -> Image:
+    """A copy to look at, which is dark over the living epidermis."""
+    grid = coarsen(image, 2.6)
+    wanted = _reach(grid, epidermis)[1] > 0.9
+    z, y, x = (np.rint(places).astype(int) for places in places_in(image, grid))
+    dark = np.quantile(thinned(image.volume), 0.05).astype(image.pixels.dtype)
+    planes = [np.where(wanted[k][y][:, x], plane, dark) for k, plane in zip(z, image.volume, strict=True)]
+    return replace(image, pixels=np.array(planes))
+
+
+def _reach(grid: Image, epidermis: Epidermis | None) -> tuple[Floats, Floats]:
+    """Each voxel's height over the junction, and a weight that falls to 0 in the horny layer and deep dermis."""
+    if epidermis is None:
+        return np.full(grid.volume.shape, np.inf, np.float32), np.ones(grid.volume.shape, np.float32)
+    # Distances vary slowly, so a few are measured and the rest interpolated.
+    counts = np.maximum(np.ceil(np.array(grid.volume.shape) * grid.spacing / 5), 2).astype(int)
+    axes = [
+        np.linspace(0, size - 1, count if size > 1 else 1)
+        for size, count in zip(grid.volume.shape, counts, strict=True)
+    ]
+    places = grid.to_world(np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1))
+
+    def everywhere(values: Floats) -> Floats:
+        values = values.reshape(places.shape[:3]).astype(np.float32)
+        for axis in (2, 1, 0):
+            at = np.interp(np.arange(grid.volume.shape[axis]), axes[axis], np.arange(len(axes[axis])))
+            share = np.expand_dims((at % 1).astype(np.float32), [other for other in range(3) if other != axis])
+            low, high = (values.take(rows.astype(int), axis) for rows in (np.floor(at), np.ceil(at)))
+            values = low + share * (high - low)
+        return values
+
+    heights = everywhere(epidermis.junction.height(places.reshape(-1, 3), slack=0.5))
+    room = heights + DEEPEST
+    if epidermis.top is not None:
+        room = np.minimum(room, -everywhere(epidermis.top.height(places.reshape(-1, 3), slack=0.5)))
+    return heights, np.clip(room / 2, 0, 1)
+
+
+@kernel
+def _flatten_plane(plane: Array, level: Array, gain: Array, rows: Array) -> None:
+    for y in range(len(plane)):
+        low = int(rows[y])
+        high, share, row = min(low + 1, len(level) - 1), np.float32(rows[y] - low), plane[y]
+        for x in range(len(row)):
+            value = row[x] - level[low, x] - share * (level[high, x] - level[low, x])
+            row[x] = value * (gain[low, x] + share * (gain[high, x] - gain[low, x]))
