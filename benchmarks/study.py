@@ -1,6 +1,6 @@
 """Studies: false claims, recovery from kills, reruns, throughput, large volumes and the demo.
 
-python benchmarks/study.py level | kills               # accuracy
+python benchmarks/study.py level | pairs | kills       # accuracy
 python benchmarks/study.py speed                       # demo, throughput and rerun
 python benchmarks/study.py large                       # needs 3 GB of disk
 """
@@ -24,6 +24,7 @@ import tifffile
 from timing import DATA, print_table, run_command
 
 import nervure as nv
+from nervure.groups.differences import contrast
 from nervure.groups.family import adjust, compare_measures, group_pairs
 from nervure.groups.measures import Stratum
 from nervure.groups.subjects import Observation, subject_measures
@@ -103,6 +104,21 @@ def level(folder, studies):
         rng = np.random.default_rng([7, number])
         rows.append(tally(name, [claims(*simulated_study(*design, rng), seed) for seed in range(studies)]))
     print_claims(rows)
+
+
+def pairs(folder, studies):
+    """Rates of p < 0.05 for one measure, where some subject names are in both groups."""
+    rng, rows = np.random.default_rng(8), []
+    for shared, first, second in [(3, 0, 0), (8, 1, 0), (5, 2, 2), (3, 5, 5), (6, 24, 0)]:
+        names = np.r_[: shared + first, :shared, shared + first : shared + first + second]
+        later, rates = np.arange(len(names)) >= shared + first, []
+        for correlation, change, paired in [(0.9, 0, True), (0, 0, True), (0.9, 0.7, True), (0.9, 0.7, False)]:
+            subjects, noise = rng.normal(size=(2, 10 * studies, len(names)))
+            values = correlation**0.5 * subjects[:, names] + (1 - correlation) ** 0.5 * noise + change * later
+            tests = [contrast(own, later, names=names if paired else None) for own in values]
+            rates.append(100 * np.mean([each.p_value < 0.05 for each in tests]))
+        rows.append((f"{shared}, {first}, {second}", *rates))
+    print_table(["In both, first, second", "No change", "No change, names only", "Change", "Change, unpaired"], rows)
 
 
 def write_sheet(folder, files, analysis="trace", groups=2, samples=1, **more):
@@ -225,6 +241,7 @@ def large(folder, studies):
 
 PARTS = {
     "level": [level],
+    "pairs": [pairs],
     "kills": [kills],
     "demo": [demo_time],
     "throughput": [throughput],

@@ -121,6 +121,12 @@ def test_one_subject_name_in_two_groups_is_one_subject_unless_unpaired(sheet):
     assert (len({row.individual for row in unpaired.rows}), unpaired.notes) == (3, ())
 
 
+@pytest.mark.parametrize("column", ["day", "site"])
+def test_a_blank_below_a_merged_cell_is_no_visit_or_site_of_its_own(sheet, column):
+    [fault] = faults(sheet, f"{HEADER},{column}", "a.tif,x,1,trace,7", "b.tif,x,1,trace,", "c.tif,x,2,trace,")
+    assert fault.startswith(f"row 3: no {column}")
+
+
 def test_a_row_marked_exclude_is_not_silently_included(sheet):
     assert faults(sheet, f"{HEADER},exclude", "a.tif,x,1,trace,", "b.tif,x,2,spines,yes")[0].startswith("row 3: excl")
 

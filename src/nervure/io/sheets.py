@@ -78,6 +78,7 @@ def read_sheet(path: str | PathLike[str], covariates: Sequence[str] | None = Non
     rows = _rows(table)
     _check_spellings(rows, table)
     _check_repeats(rows, table)
+    _check_gaps(rows, table)
     columns = read_covariates(table, [(row.key[:2], row.day) for row in rows], covariates)
     table.raise_faults()
     keys = [row.key for row in rows]
@@ -175,6 +176,15 @@ def _check_spellings(rows: Iterable[Row], table: SheetTable) -> None:
                     f"{level} {name!r} differs from {other!r} only in case, spacing or a full stop; spell both alike",
                     row.number,
                 )
+
+
+def _check_gaps(rows: Sequence[Row], table: SheetTable) -> None:
+    """A blank below a merged cell would pass for one more visit or site."""
+    for name in ("day", "site"):
+        cells = [(row, cell.casefold() not in MISSING) for row, cell in zip(rows, table.text(name), strict=True)]
+        having = {(row.key[:2], row.analysis) for row, filled in cells if filled}
+        if gaps := [row.number for row, filled in cells if not filled and (row.key[:2], row.analysis) in having]:
+            table.fault(f"no {name}, though other rows of this subject have one; fill in every cell", *gaps)
 
 
 def _check_repeats(rows: Iterable[Row], table: SheetTable) -> None:

@@ -6,6 +6,7 @@ from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -23,21 +24,26 @@ _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so that dots of near 
 
 @styled()
 def draw_measures(measures: Sequence[Subjects], groups: Sequence[str]) -> Figure:
-    """A panel for each measure: a dot for each subject, and each group's mean with its 95% interval."""
+    """A panel for each measure: each subject's dot, joined across groups, and each group's mean and 95% interval."""
     present = [group for group in groups if group in measures[0].groups]
     most = 5 if len(present) <= 2 else 3 if len(present) <= 5 else 2
-    rows = ceil(len(measures) / most)
-    columns = ceil(len(measures) / rows)
-    figure, axes = panels(rows, columns, size=(9 / max(columns, most - 1), 2.1))
+    lines = ceil(len(measures) / most)
+    columns = ceil(len(measures) / lines)
+    figure, axes = panels(lines, columns, size=(9 / max(columns, most - 1), 2.1))
     for panel, subjects in zip(axes.flat, measures, strict=False):
+        dots: dict[str, list[tuple[float, float]]] = {}
         for place, group in enumerate(present):
-            values = np.sort(subjects.values[(subjects.groups == group) & np.isfinite(subjects.values)])
-            offsets = 0.3 * ((np.arange(len(values)) * _GOLDEN + 0.5) % 1 - 0.5)
+            rows = np.flatnonzero((subjects.groups == group) & np.isfinite(subjects.values))
+            rows = rows[np.argsort(subjects.values[rows], kind="stable")]
+            values, places = subjects.values[rows], place - 0.25 + 0.3 * ((np.arange(len(rows)) * _GOLDEN + 0.5) % 1)
+            for name, x, y in zip(subjects.names[rows], places, values, strict=True):
+                dots.setdefault(name, []).append((x, y))
             size = 4 if len(values) < 30 else 2
-            panel.plot(place - 0.1 + offsets, values, "o", ms=size, mew=0, alpha=0.8, color=colour(groups.index(group)))
+            panel.plot(places, values, "o", ms=size, mew=0, alpha=0.8, color=colour(groups.index(group)))
             mean, low, high = mean_interval(values)
             panel.plot([place + 0.2] * 2, [low, high], color=INK, lw=1)
             panel.plot(place + 0.2, mean, "_", color=INK, ms=8, mew=1.6)
+        panel.add_collection(LineCollection([own for own in dots.values() if own[1:]], color=BAND, lw=0.7, zorder=0))
         slanted = {"rotation": 45, "ha": "right"} if len(present) > 5 else {}
         panel.set_xticks(range(len(present)), [fill(_short(group), 10) for group in present], fontsize=7, **slanted)
         panel.set_xlim(-0.55, len(present) - 0.45)

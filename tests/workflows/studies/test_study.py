@@ -124,6 +124,14 @@ def test_corrections_count_at_once_and_survive_changes_to_the_sheet(sheet, tmp_p
     assert (out / "samples/1/corrections.json").exists()
 
 
+def test_corrections_stay_with_their_channel_when_another_is_added(sheet, tmp_path):
+    write_image(tmp_path / "two.tif", [nv.read_image(tmp_path / "0.tif")] * 2)
+    run_study(sheet(["two.tif"], channel="2"), tmp_path / "out")
+    correct(tmp_path / "out/samples/two", [ExcludeSample("bleached")])
+    run_study(sheet(["two.tif"] * 2, channel=["1", "2"]), tmp_path / "out")
+    assert table(tmp_path).status.tolist() == ["ok", "excluded"]
+
+
 def test_equal_file_names_do_not_collide_and_sites_are_not_pooled(sheet, tmp_path):
     for number, name in enumerate(["x/a.tif", "y/a.tif", "y/A.tif"]):
         (tmp_path / name).parent.mkdir(exist_ok=True)

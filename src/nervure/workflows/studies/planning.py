@@ -6,16 +6,27 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from nervure.core.errors import InputError
 from nervure.io.corrected import CORRECTIONS
 from nervure.io.images import ALL, ImageOptions
-from nervure.io.results import MANIFEST, SUMMARY, check_format, command_of, file_hash, read_json, replace_json
+from nervure.io.results import (
+    MANIFEST,
+    SUMMARY,
+    check_format,
+    command_of,
+    file_hash,
+    read_json,
+    read_summary,
+    replace_json,
+)
 from nervure.io.sheets import Row, Sheet
 from nervure.workflows.inputs import expand
 from nervure.workflows.names import name_key, unique_names
@@ -119,10 +130,8 @@ def _keep_names(rows: Sequence[Row], wishes: Sequence[str], home: Path, out: Pat
     identities = _identities(rows, home.resolve())
     names = {identity: known[identity] for identity in identities if identity in known}
     corrected = {path.parent.name for path in out.glob(f"{SAMPLES}/*/{CORRECTIONS}")}
-    orphans = {_content(out / SAMPLES / name): name for name in sorted(corrected - {*names.values()})}
-    for identity, row in zip(identities, rows, strict=True):
-        if orphans and identity not in names and (name := _adopt(row, orphans)):
-            names[identity] = name
+    strays = {identity: row for identity, row in zip(identities, rows, strict=True) if identity not in names}
+    names |= _adopt(strays, [out / SAMPLES / name for name in sorted(corrected - {*names.values()})])
     new = {key: (wish, row) for key, wish, row in zip(identities, wishes, rows, strict=True) if key not in names}
     # The result of an image that moved may be replaced by its new one, but not by another analysis.
     reusable = {wish for wish, row in new.values() if command_of(out / SAMPLES / wish) == _command(row)} - corrected
@@ -153,20 +162,36 @@ def _identities(rows: Sequence[Row], home: Path) -> list[str]:
     return distinct(identities)
 
 
-def _content(folder: Path) -> tuple[str, ...]:
-    """The hash of the input that a folder was made from, its command, scene and time."""
-    made = read_json(folder / SUMMARY).get("provenance", {}) if (folder / SUMMARY).is_file() else {}
-    source: dict[str, str] = next(iter(made.get("inputs", {}).values()), {})
-    command, options = made.get("command", ""), made.get("options", {})
-    return source.get("sha256", folder.name), command, *(str(options.get(name) or 1) for name in ("scene", "time"))
+def _adopt(rows: Mapping[str, Row], orphans: Sequence[Path]) -> dict[str, str]:
+    """Give each corrected folder to the row that shows its very image, which may have been moved or renamed."""
+    made = {folder.name: read_summary(folder)["provenance"] for folder in orphans if (folder / SUMMARY).is_file()}
+    hashed, matches = cache(file_hash), []
+    for (identity, row), (name, own) in product(rows.items(), made.items()):
+        with suppress(OSError):
+            if (likeness := _likeness(row, own, hashed)) is not None:
+                matches.append((likeness, identity, name))
+    adopted: dict[str, str] = {}
+    for _, identity, name in sorted(matches, key=lambda match: -match[0]):
+        if identity not in adopted and name not in adopted.values():
+            adopted[identity] = name
+    return adopted
 
 
-def _adopt(row: Row, orphans: dict[tuple[str, ...], str]) -> str | None:
-    """The corrected folder of this very image, from before it was moved or renamed."""
-    choices = (str(row.options.get(name) or 1) for name in ("scene", "time"))
-    with suppress(OSError):
-        return orphans.pop((file_hash(row.path), _command(row), *choices), None)
-    return None
+def _likeness(row: Row, made: Mapping[str, Any], hashed: Callable[[Path], str]) -> int | None:
+    """In how many of channel, root and regions a row agrees with a result of its image; None for another image."""
+    options, hashes = made["options"], {role: entry["sha256"] for role, entry in made["inputs"].items()}
+
+    def agrees(name: str) -> bool:
+        return str(row.options.get(name) or 1) == str(options.get(name) or 1)
+
+    if made["command"] != _command(row) or not (agrees("scene") and agrees("time")):
+        return None
+    if next(iter(hashes.values())) != hashed(row.path):
+        return None
+    regions = (
+        role in row.options and hashed(row.options[role]) == hashes.get(role) for role in ("backbone", "epidermis")
+    )
+    return agrees("channel") + (list(row.options.get("root", ())) == (options.get("root") or [])) + sum(regions)
 
 
 def _command(row: Row) -> str:
