@@ -113,12 +113,13 @@ def test_only_age_and_sex_are_covariates_unless_others_are_named(sheet):
     assert "no further column height" in faults(sheet, *lines, covariates=["height"])[0]
 
 
-def test_one_subject_name_in_two_groups_is_one_subject_unless_unpaired(sheet):
+def test_one_subject_name_in_two_groups_is_one_subject_only_if_paired(sheet):
     lines = f"{HEADER},age", "a.tif,x,M1,trace,30", "b.tif,y,m1,trace,40", "c.tif,y,M2,trace,35"
-    paired, unpaired = sheet(*lines), sheet(*lines, unpaired=True)
-    assert [(row.individual, row.covariates["age"]) for row in paired.rows] == [("M1", 30), ("M1", 40), ("M2", 35)]
-    assert "the tests are paired" in paired.notes[0]
-    assert (len({row.individual for row in unpaired.rows}), unpaired.notes) == (3, ())
+    paired, unpaired = sheet(*lines, paired=True), sheet(*lines)
+    assert [row.covariates["age"] for row in paired.rows] == [30, 40, 35]
+    assert [len({row.individual for row in each.rows}) for each in (paired, unpaired)] == [2, 3]
+    assert not paired.notes
+    assert "add --paired" in unpaired.notes[0]
 
 
 @pytest.mark.parametrize("column", ["day", "site"])

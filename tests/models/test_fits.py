@@ -7,7 +7,6 @@ import shapely
 from scipy import stats
 
 import nervure as nv
-from nervure.core.study import unpair
 from nervure.io.points import write_points
 from nervure.models import NOC, UCC, Markov, Matern, Poisson, Thomas, TwoStep, fit, simulate_study
 from nervure.models.fit_clusters import minimum_contrast
@@ -225,9 +224,8 @@ def test_groups_that_share_subjects_are_compared_within_them():
         pattern = nv.models.simulate(model, window=WINDOW, bases=Poisson(8e-4), rng=[subject, int(10 * factor)])
         return nv.Sample(group, f"m{subject}"), pattern.select([]) if subject == 1 else pattern
 
-    paired = dict(own(group, s, factor) for group, factor in [("before", 1), ("after", 1.2)] for s in range(6))
-    unpaired = dict(zip(unpair(paired), paired.values(), strict=True))
-    fits = [fit(nv.Study(patterns), "two-step", by_group=True) for patterns in (paired, unpaired)]
+    patterns = dict(own(group, s, factor) for group, factor in [("before", 1), ("after", 1.2)] for s in range(6))
+    fits = [fit(nv.Study(patterns), "two-step", by_group=True, paired=paired) for paired in (True, None)]
     p_values = [row.p_value for each in fits for row in each.differences if row.parameter == "twig_mean"]
     assert p_values[0] < 0.05 < 0.2 < p_values[1]
     assert [each.facts["subjects"] for each in fits] == [6, 12]

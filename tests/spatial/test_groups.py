@@ -12,7 +12,6 @@ import nervure as nv
 from nervure import Curve, InputError, PointPattern, Sample, Study
 from nervure.core.kernels import threads
 from nervure.core.network import Network, NetworkPattern
-from nervure.core.study import unpair
 from nervure.spatial import Statistic, check, compare, envelope_test, summarize
 from nervure.spatial.comparison import METHODS, anova_curves
 from nervure.spatial.contrasts import group_moments, relabel, welch_scores
@@ -125,9 +124,14 @@ def test_doubts_about_subjects_are_recorded():
     patterns = simulate(Group(5, 1), Group(5, 1)).patterns
     unnamed = Study({Sample(key.group, sample=key.subject): p for key, p in patterns.items()})
     assert "each sample counts as one" in compare(unnamed, permutations=99).notes[0]
-    renumbered = compare(Study({Sample(k.group, k.subject[-1]): p for k, p in patterns.items()}), permutations=99)
-    assert renumbered.subjects == {"g0": 5, "g1": 5}
-    assert "the test is paired and no p can be below about 0.062" in renumbered.notes[0]
+    renumbered = Study({Sample(k.group, k.subject[-1]): p for k, p in patterns.items()})
+    apart, named = (compare(study, permutations=99, rng=0) for study in (renumbered, patterns))
+    assert (apart.subjects, apart.p_value) == ({"g0": 5, "g1": 5}, named.p_value)
+    assert "add --paired" in apart.notes[0]
+    assert not compare(renumbered, paired=False, permutations=99).notes
+    assert "no p below about 0.062" in compare(renumbered, paired=True, permutations=99).notes[0]
+    with pytest.raises(InputError, match="there are none"):
+        compare(patterns, paired=True)
 
 
 def test_a_paired_test_finds_a_change_that_unlike_subjects_hide():
@@ -139,10 +143,9 @@ def test_a_paired_test_finds_a_change_that_unlike_subjects_hide():
 
     spreads = np.geomspace(3, 18, 12)
     paired = {Sample(g, str(s)): pattern(k * s) for g, k in [("before", 1), ("after", 1.4)] for s in spreads}
-    unpaired = dict(zip(unpair(paired), paired.values(), strict=True))
-    assert compare(paired, permutations=499, rng=0).p_value < 0.02 < 0.1 < compare(unpaired, rng=0).p_value
-    with pytest.raises(InputError, match="--unpaired"):
-        compare(paired, method="anova")
+    assert compare(paired, paired=True, permutations=499, rng=0).p_value < 0.02 < 0.1 < compare(paired, rng=0).p_value
+    with pytest.raises(InputError, match="no paired test"):
+        compare(paired, paired=True, method="anova")
 
 
 @pytest.mark.parametrize("function", ["K", "L", "pcf", "G", "F", "J"])

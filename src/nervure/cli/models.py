@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from nervure.cli.options import Out, Seed
+from nervure.cli.options import Out, Paired, Seed
 from nervure.cli.point_options import NO_POINT_ARGUMENTS, PointArguments, Points, distances
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def fit(
     out: Out,
     model: Literal["poisson", "noc", "ucc", "two-step", "thomas", "matern", "markov"],
     by: Literal["group"] | None = None,
+    paired: Paired = None,
     parents: Literal["base", "first-branch"] | None = None,
     direction: Literal["away", "uniform"] = "away",
     base_model: Literal["poisson", "thomas", "matern"] = "poisson",
@@ -60,6 +61,7 @@ def fit(
         model,
         reading.options(),
         by_group=by is not None,
+        paired=paired,
         parents=parents,
         direction=direction,
         base_model=base_model,

@@ -11,6 +11,10 @@ Out: TypeAlias = Annotated[Path, Parameter(name=["--out", "-o"], help="The folde
 Seed: TypeAlias = Annotated[int, Parameter(help="Seed of everything random.", validator=validators.Number(gte=0))]
 Jobs: TypeAlias = Annotated[int | None, Parameter(help="The most worker processes; by default one for each core.")]
 Scheduler: TypeAlias = Annotated[str | None, Parameter(help="A Dask scheduler's address, in place of local workers.")]
+Paired: TypeAlias = Annotated[
+    bool | None,
+    Parameter(negative="--unpaired", help="One subject name in two groups is one subject. By default it is two."),
+]
 
 
 def numbers(text: str, option: str, form: str) -> tuple[float, ...]:

@@ -56,8 +56,6 @@ class PointArguments:
         What to do with repeated points; refused by default.
     network
         Use the spines of a `spines` result, with distances along the dendrites.
-    unpaired
-        One subject name in two groups means two subjects, as when each group is numbered from 1.
     """
 
     window: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
@@ -71,7 +69,6 @@ class PointArguments:
     outside: Literal["refuse", "drop"] = "refuse"
     duplicates: Literal["refuse", "keep", "drop"] | None = None
     network: bool = False
-    unpaired: bool = False
 
     def options(self) -> PointOptions:
         from nervure.core.windows import Box
@@ -93,7 +90,6 @@ class PointArguments:
             outside=self.outside,
             duplicates=self.duplicates,
             network=self.network,
-            unpaired=self.unpaired,
         )
 
 

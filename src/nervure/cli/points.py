@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from nervure.cli.options import Out, Seed
+from nervure.cli.options import Out, Paired, Seed
 from nervure.cli.point_options import (
     NO_FUNCTION_ARGUMENTS,
     NO_POINT_ARGUMENTS,
@@ -42,6 +42,7 @@ def compare(
     out: Out,
     function: FunctionArguments = NO_FUNCTION_ARGUMENTS,
     reading: PointArguments = NO_POINT_ARGUMENTS,
+    paired: Paired = None,
     method: Literal["robust", "anova", "anova-means", "studentised", "studentised-mean"] = "robust",
     permutations: int = 2499,
     measure: Measure = "erl",
@@ -67,6 +68,7 @@ def compare(
         out,
         statistic,
         reading.options(),
+        paired=paired,
         method=method,
         permutations=permutations,
         measure=measure,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from nervure.cli.image_options import NO_FLAGS, ImageFlags
-from nervure.cli.options import Jobs, Out, Scheduler, Seed
+from nervure.cli.options import Jobs, Out, Paired, Scheduler, Seed
 from nervure.core.errors import listing
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def study(
     covariates: Annotated[
         str | None, Parameter(help="Columns to adjust for, as age,sex, or none. By default age and sex.")
     ] = None,
-    unpaired: Annotated[bool, Parameter(help="One subject name in two groups means two subjects.")] = False,
+    paired: Paired = None,
     reference: Annotated[str | None, Parameter(help="Compare each group with this one alone.")] = None,
     no_models: Annotated[bool, Parameter(help="Fit no nerve models.")] = False,
     title: Annotated[str | None, Parameter(help="The report's title.")] = None,
@@ -39,7 +39,7 @@ def study(
     from nervure.workflows.studies.running import StudyOptions, run_study
 
     named = None if covariates is None else [name for name in covariates.split(",") if name.strip() not in ("", "none")]
-    options = StudyOptions(reading.options(), named, unpaired, reference, not no_models, seed, title)
+    options = StudyOptions(reading.options(), named, paired, reference, not no_models, seed, title)
     try:
         return _show(run_study(sheet, out, options, jobs=jobs, scheduler=scheduler))
     except SheetError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nervure.core.arrays import Ints, set_fields
-from nervure.core.errors import InputError
+from nervure.core.errors import InputError, listing
 from nervure.core.pattern import PointPattern
 
 
@@ -106,13 +106,16 @@ class Study:
         return self.map(lambda pattern: pattern.of_kind(kind))
 
 
-def individuals(keys: Iterable[Sample]) -> list[str]:
-    """The independent unit behind each key: its subject, in any group and at any site, or itself if it has none."""
-    return [spelling(key.subject) if key.subject else repr(key) for key in keys]
+def individuals(keys: Iterable[Sample], paired: bool | None) -> list[str]:
+    """The independent unit behind each key: its subject at any site and, if `paired`, in any group.
+
+    A key with no subject is a unit of its own.
+    """
+    return [repr(("" if paired else key.group, spelling(key.subject)) if key.subject else key) for key in keys]
 
 
 def shared_subjects(keys: Iterable[Sample]) -> list[str]:
-    """The subjects that are in several groups, as in a paired design."""
+    """The subjects' names that occur in several groups."""
     groups: dict[str, dict[str, str]] = {}
     for key in keys:
         if key.subject:
@@ -120,10 +123,17 @@ def shared_subjects(keys: Iterable[Sample]) -> list[str]:
     return [next(iter(names.values())) for names in groups.values() if len(names) > 1]
 
 
-def unpair(keys: Collection[Sample]) -> list[Sample]:
-    """Put the group before each subject name that is in several, for groups that each number their own subjects."""
-    shared = set(map(spelling, shared_subjects(keys)))
-    return [k._replace(subject=f"{k.group}/{k.subject}") if spelling(k.subject) in shared else k for k in keys]
+def check_pairing(keys: Iterable[Sample], paired: bool | None) -> list[str]:
+    """Refuse a paired design with no pairs. If it is not said whether groups are `paired`, note names that recur."""
+    shared = shared_subjects(keys)
+    if paired and not shared:
+        raise InputError("--paired needs subjects that have one name in several groups, and there are none")
+    if paired is None and shared:
+        return [
+            f"Subject {listing(shared)} is named in several groups, and counts as a different subject in each. "
+            "If it is the same, as before and after a treatment, add --paired."
+        ]
+    return []
 
 
 def spelling(name: str) -> str:

@@ -122,7 +122,7 @@ def _test(stratum: Stratum, subjects: Subjects, pair: tuple[str, str]) -> Hypoth
     rows = np.isin(subjects.groups, pair)
     data = subjects.values[rows], subjects.groups[rows] == pair[1]
     exposures = None if subjects.exposures is None else subjects.exposures[rows]
-    test = partial(contrast, *data, exposures=exposures, names=subjects.names[rows])
+    test = partial(contrast, *data, exposures=exposures, names=subjects.individuals[rows])
     plain, found = test(), test({name: column[rows] for name, column in subjects.covariates.items()})
     estimate = found.means, found.difference, found.interval(), subjects.primary
     return Hypothesis(

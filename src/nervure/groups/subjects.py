@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 
 from nervure.core.arrays import Array, Floats
-from nervure.core.study import Sample
+from nervure.core.study import Sample, individuals
 from nervure.groups.measures import TURNOVER, Measure, Stratum, measures_of
 
 Item = TypeVar("Item")
@@ -36,8 +36,8 @@ class Subjects:
 
     Attributes
     ----------
-    names : array
-        A name in several groups is one subject.
+    individuals : array
+        Equal for one subject in several groups.
     exposures : array or None
         For a count, the count that a value of 1 stands for.
     courses : tuple of (visits, 2) arrays
@@ -47,6 +47,7 @@ class Subjects:
     measure: Measure
     groups: Array
     names: Array
+    individuals: Array
     values: Floats
     exposures: Floats | None
     covariates: Mapping[str, Array]
@@ -70,20 +71,22 @@ def pool(samples: Sequence[Observation], measure: Measure) -> tuple[float, float
     return (sum(value * weight for value, weight in known) / total if known else np.nan), total
 
 
-def subject_measures(samples: Sequence[Observation]) -> list[Subjects]:
+def subject_measures(samples: Sequence[Observation], paired: bool | None = None) -> list[Subjects]:
     """Every measure that the samples of one stratum have, the primary one first."""
     catalogue = measures_of(samples[0].stratum)
     columns = {measure: np.array([each.value(measure.name) for each in samples]) for measure in catalogue}
     common = [measure for measure in catalogue if np.isfinite(columns[measure]).mean() > 0.5]
     chosen = dict.fromkeys([*common[:1], *(m for m in catalogue if np.nan_to_num(columns[m]).any())])
     subjects = [grouped(own, lambda each: each.day) for own in grouped(samples, lambda each: each.key[:2]).values()]
-    found = [_levels(subjects, measure, measure in common[:1]) for measure in chosen]
+    found = [_levels(subjects, measure, measure in common[:1], paired) for measure in chosen]
     if common and sum(len(course) > 1 for course in found[0].courses) > 1:
         found.insert(1, _slopes(found[0]))
     return found
 
 
-def _levels(subjects: Sequence[Mapping[float | None, list[Observation]]], measure: Measure, primary: bool) -> Subjects:
+def _levels(
+    subjects: Sequence[Mapping[float | None, list[Observation]]], measure: Measure, primary: bool, paired: bool | None
+) -> Subjects:
     """Each subject's mean over its visits. Its mean day becomes a covariate, since visits may be missed."""
     firsts = [next(iter(visits.values()))[0] for visits in subjects]
     rows, courses = np.full((len(subjects), 4), np.nan), []
@@ -100,7 +103,8 @@ def _levels(subjects: Sequence[Mapping[float | None, list[Observation]]], measur
     }
     exposures = None if measure.counts is None else rows[:, 1] * measure.counts
     groups, names = np.array([each.key[:2] for each in firsts]).T
-    return Subjects(measure, groups, names, rows[:, 0], exposures, covariates, tuple(courses), primary)
+    units = np.array(individuals((each.key for each in firsts), paired))
+    return Subjects(measure, groups, names, units, rows[:, 0], exposures, covariates, tuple(courses), primary)
 
 
 _INTERVAL = Measure("interval_days", "days between visits", weight="spines_watched")
@@ -113,4 +117,6 @@ def _slopes(levels: Subjects) -> Subjects:
     name, label, unit = levels.measure[:3]
     measure = Measure(f"{name}_change_per_day", f"daily change in {label}", unit)
     covariates = {name: column for name, column in levels.covariates.items() if name != "day"}
-    return Subjects(measure, levels.groups, levels.names, slopes, None, covariates, (), primary=True)
+    return replace(
+        levels, measure=measure, values=slopes, exposures=None, covariates=covariates, courses=(), primary=True
+    )

@@ -9,8 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from nervure.core.errors import InputError, listing
-from nervure.core.study import Sample, shared_subjects, spelling, unpair
+from nervure.core.errors import InputError, about, listing
+from nervure.core.study import Sample, check_pairing, individuals, spelling
 from nervure.io.sheet_cells import ANALYSES, OPTIONS, existing_path
 from nervure.io.sheet_covariates import Covariate, read_covariates
 from nervure.io.sheet_table import REQUIRED, SheetTable
@@ -35,7 +35,7 @@ class Row:
     options : mapping
         Those of `OPTIONS` that are filled in and apply to this row.
     individual : str
-        Equal in all rows of one person or animal, in whichever group, and in no others.
+        Equal in all rows of one person or animal, and in no others.
     covariates : mapping
         The subject's; NaN or "" where unknown.
     named : bool
@@ -66,10 +66,12 @@ class Sheet:
     notes: tuple[str, ...]
 
 
-def read_sheet(path: str | PathLike[str], covariates: Sequence[str] | None = None, *, unpaired: bool = False) -> Sheet:
+def read_sheet(
+    path: str | PathLike[str], covariates: Sequence[str] | None = None, *, paired: bool | None = None
+) -> Sheet:
     """Read a CSV or xlsx sample sheet, or raise `SheetError` with all its faults.
 
-    By default the `covariates` are age and sex. One subject name in several groups is one subject, unless `unpaired`.
+    By default the `covariates` are age and sex. One subject name in several groups is one subject only if `paired`.
     """
     path = Path(path)
     if path.is_dir():
@@ -82,19 +84,11 @@ def read_sheet(path: str | PathLike[str], covariates: Sequence[str] | None = Non
     columns = read_covariates(table, [(row.key[:2], row.day) for row in rows], covariates)
     table.raise_faults()
     keys = [row.key for row in rows]
-    if unpaired:
-        keys = unpair(keys)
-    if shared := shared_subjects(keys):
-        table.notes.append(
-            f"Subject {listing(shared)} is in several groups, so the tests are paired. "
-            "If each group numbers its own subjects, add --unpaired."
-        )
-    spelt = {spelling(key.subject): key.subject for key in reversed(keys)}
+    with about(path):
+        table.notes += check_pairing(keys, paired)
     filled = (
-        replace(
-            row, individual=spelt[spelling(key.subject)], covariates={n: c[row.key[:2]] for n, c in columns.items()}
-        )
-        for row, key in zip(rows, keys, strict=True)
+        replace(row, individual=individual, covariates={name: own[row.key[:2]] for name, own in columns.items()})
+        for row, individual in zip(rows, individuals(keys, paired), strict=True)
     )
     return Sheet(path, tuple(filled), tuple(columns), tuple(table.notes))
 

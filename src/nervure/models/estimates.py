@@ -48,10 +48,10 @@ class Estimate:
     details: Any = None
 
 
-def subjects_of(study: Study) -> Ints:
+def subjects_of(study: Study, paired: bool | None) -> Ints:
     """The number of each sample's independent unit, in order of first appearance."""
     units: dict[str, int] = {}
-    return np.array([units.setdefault(unit, len(units)) for unit in individuals(study.patterns)], np.int64)
+    return np.array([units.setdefault(unit, len(units)) for unit in individuals(study.patterns, paired)], np.int64)
 
 
 def by_subject(rows: Floats, subjects: Ints) -> Floats:

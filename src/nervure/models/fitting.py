@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from nervure.core.errors import InputError, about, listing
 from nervure.core.pattern import PointPattern
-from nervure.core.study import Sample, Study, individuals, shared_subjects
+from nervure.core.study import Sample, Study, check_pairing, individuals
 from nervure.models.base import Model
 from nervure.models.estimates import Estimate, Likelihood, subjects_of
 from nervure.models.fit_clusters import fit_around_parents, fit_neyman_scott, fit_poisson
@@ -43,6 +43,7 @@ class FitOptions:
     r: ArrayLike | None = None
     radii: ArrayLike | None = None
     half_heights: ArrayLike | None = None
+    paired: bool | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -100,6 +101,7 @@ def fit(
     model: str,
     *,
     by_group: bool = False,
+    paired: bool | None = None,
     kind: str | None = None,
     parents: Parents | None = None,
     direction: Literal["away", "uniform"] = "away",
@@ -116,6 +118,8 @@ def fit(
         With all kinds of points. Models of trees need the marks ``kind`` and ``tree``. The Markov model takes the
         mark ``height_um`` for z, where there is one.
     model : {"poisson", "noc", "ucc", "two-step", "thomas", "matern", "markov"}
+    paired : bool, optional
+        One subject name in several groups is one subject. By default it is not, and a note says so.
     kind : str, optional
         The points that a model without trees describes; by default the ends.
     parents : {"base", "first-branch"}, optional
@@ -130,9 +134,10 @@ def fit(
         The Markov model's coarse grid of cylinders, in µm.
     """
     study = as_study(data)
-    chosen, options = model_kind(model), FitOptions(kind and kind.lower(), parents, direction, r, radii, half_heights)
+    chosen = model_kind(model)
+    options = FitOptions(kind and kind.lower(), parents, direction, r, radii, half_heights, paired)
     _refuse_idle(chosen, options, base_model)
-    doubts = tuple(_doubts(study, chosen))
+    doubts = (*_doubts(study, chosen), *check_pairing(study.patterns, paired))
     result = _fit_together(
         over_junction(study, options.kind) if chosen is Markov else study, chosen, options, base_model
     )
@@ -148,8 +153,6 @@ def fit(
 def _doubts(study: Study, chosen: type[Model]) -> Iterator[str]:
     if len(sites := dict.fromkeys(key.site for key in study.patterns)) > 1:
         yield f"The fit to all samples pools the sites {listing(sites)}; --where site=... or --by group parts them."
-    if shared := shared_subjects(study.patterns):
-        yield f"Subject {listing(shared)} is in several groups, and counts as one; --unpaired parts them."
     if len(study) > 1 and not all(key.subject for key in study.patterns):
         yield "A sample with no subject counts as one; if samples share a subject, the intervals are too narrow."
     if chosen is Markov and is_uneven(study):
@@ -176,7 +179,7 @@ def groups_of(study: Study) -> dict[str, Study]:
 
 
 def estimate(study: Study, chosen: type[Model], options: FitOptions, *, jackknifed: bool = True) -> Estimate:
-    subjects = subjects_of(study) if jackknifed else np.zeros(len(study), np.int64)
+    subjects = subjects_of(study, options.paired) if jackknifed else np.zeros(len(study), np.int64)
     if chosen is NOC:
         return fit_noc(ObservedTrees.of(study), subjects)
     if chosen is UCC:
@@ -197,7 +200,7 @@ def estimate(study: Study, chosen: type[Model], options: FitOptions, *, jackknif
 
 def _fit_together(study: Study, chosen: type[Model], options: FitOptions, base_model: str) -> Fit:
     found = estimate(study, chosen, options)
-    subjects = int(subjects_of(study).max()) + 1
+    subjects = int(subjects_of(study, options.paired).max()) + 1
     notes = [*found.notes, *["There are no intervals, since they need two subjects or more."] * (subjects < 2)]
     return Fit(
         found.model,
@@ -207,7 +210,7 @@ def _fit_together(study: Study, chosen: type[Model], options: FitOptions, base_m
         study=study,
         options=options,
         measures=found.measures,
-        uncertain=_uncertain(found, study),
+        uncertain=_uncertain(found, study, options),
         likelihood=found.likelihood,
         facts={"subjects": subjects, "samples": len(study), **found.facts},
         notes=tuple(notes),
@@ -215,9 +218,9 @@ def _fit_together(study: Study, chosen: type[Model], options: FitOptions, base_m
     )
 
 
-def _uncertain(found: Estimate, study: Study) -> dict[str, Uncertain]:
+def _uncertain(found: Estimate, study: Study, options: FitOptions) -> dict[str, Uncertain]:
     values = found.model.parameters | dict(found.measures)
-    units = dict.fromkeys(individuals(study.patterns))
+    units = dict.fromkeys(individuals(study.patterns, options.paired))
     every = {n: jackknife(n, values[n], found.left_out[n], units) for n in values if n in found.left_out}
     return {name: entry for name, entry in every.items() if entry}
 
@@ -254,7 +257,7 @@ def _with_groups(pooled: Fit, chosen: type[Model], base_model: str) -> Fit:
 def _common_gamma(study: Study, pooled: Markov, options: FitOptions) -> dict[str, Uncertain]:
     """γ depends on the cylinder, so groups compare best in the one that fits them together."""
     found = estimate(study, Markov, replace(options, radii=[pooled.radius], half_heights=[pooled.half_height]))
-    return dict.fromkeys([COMMON_GAMMA], own["gamma"]) if (own := _uncertain(found, study)) else {}
+    return dict.fromkeys([COMMON_GAMMA], own["gamma"]) if (own := _uncertain(found, study, options)) else {}
 
 
 def _refuse_idle(chosen: type[Model], options: FitOptions, base_model: str) -> None:

@@ -33,8 +33,8 @@ class Uncertain(NamedTuple):
 class Difference:
     """One quantity in the `second` group less that in the `first`, with its 95% interval and test.
 
-    Each is the more cautious of Welch's and Student's, or paired if the groups share subjects. `p_holm` is adjusted
-    for all the differences reported with it.
+    Each is the more cautious of Welch's and Student's, or the paired one. `p_holm` is adjusted for all
+    the differences reported with it.
     """
 
     parameter: str

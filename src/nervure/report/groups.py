@@ -36,7 +36,7 @@ def draw_measures(measures: Sequence[Subjects], groups: Sequence[str]) -> Figure
             rows = np.flatnonzero((subjects.groups == group) & np.isfinite(subjects.values))
             rows = rows[np.argsort(subjects.values[rows], kind="stable")]
             values, places = subjects.values[rows], place - 0.25 + 0.3 * ((np.arange(len(rows)) * _GOLDEN + 0.5) % 1)
-            for name, x, y in zip(subjects.names[rows], places, values, strict=True):
+            for name, x, y in zip(subjects.individuals[rows], places, values, strict=True):
                 dots.setdefault(name, []).append((x, y))
             size = 4 if len(values) < 30 else 2
             panel.plot(places, values, "o", ms=size, mew=0, alpha=0.8, color=colour(groups.index(group)))

@@ -13,7 +13,7 @@ import numpy as np
 from nervure.core.arrays import Bools, Floats, Ints, Rng
 from nervure.core.curve import Curve
 from nervure.core.errors import InputError, listing
-from nervure.core.study import Design, individuals, shared_subjects
+from nervure.core.study import Design, check_pairing, individuals
 from nervure.spatial.batch import Batch, Samples, unpack
 from nervure.spatial.contrasts import group_moments, hahn_statistic, relabel, smallest_p, welch_scores
 from nervure.spatial.envelopes import Envelope, check_test, envelope_test, require_draws
@@ -88,6 +88,7 @@ def compare(
     samples: Samples,
     statistic: Statistic = Statistic(),  # noqa: B008
     *,
+    paired: bool | None = None,
     method: str = "robust",
     permutations: int = PERMUTATIONS,
     measure: str = "erl",
@@ -99,6 +100,8 @@ def compare(
 
     Parameters
     ----------
+    paired : bool, optional
+        One subject name in several groups is one subject. By default it is not, and a note says so.
     method : {"robust", "anova", "anova-means", "studentised", "studentised-mean"}
         "robust" is a global envelope test of studentised differences between the pooled curves, and holds its
         level when groups differ in size and noise. The others permute unweighted subjects, and assume equal noise:
@@ -111,17 +114,15 @@ def compare(
         raise InputError(f"there is no method {method!r}; choose from {listing(METHODS)}")
     design, data = unpack(samples)
     _check_design(design)
-    if method != "robust" and (shared := shared_subjects(design.subjects)):
-        raise InputError(
-            f"subject {listing(shared)} is in several groups, and only the method robust has a paired test; "
-            "use that, or --unpaired if each group numbers its own subjects"
-        )
+    recurring = check_pairing(design.subjects, paired)
+    if paired and method != "robust":
+        raise InputError(f"the method {method} has no paired test; use robust with --paired")
     statistic = statistic.resolve(data)
     size = len(design.groups) ** 2 * len(statistic.r) // 2 + len(design.subjects)
     require_draws(permutations, size, "permutations")
     generator = np.random.default_rng(rng)
     summary = summarize(samples, statistic, weights=weights, rng=generator)
-    subjects = _subjects(summary, on_k_scale=method == "robust")
+    subjects = _subjects(summary, paired, on_k_scale=method == "robust")
     sizes = np.bincount(subjects.groups).tolist()
     known = ~np.isnan(subjects.values)
     usable = np.min([known[subjects.groups == group].sum(axis=0) for group in range(len(sizes))], axis=0) > 1
@@ -157,7 +158,7 @@ def compare(
         p_value = envelope.p_value
 
     draws = max(len(labels), len(signs)) - 1
-    notes = _notes(summary, subjects, wild, draws, alpha)
+    notes = (*_notes(summary, subjects, wild, draws, alpha), *recurring)
     for note in notes:
         logging.getLogger(__name__).warning("%s", note)
     resampling, counted = "wild bootstrap" if wild else "permutation", dict(zip(subjects.names, sizes, strict=True))
@@ -196,7 +197,7 @@ def _check_design(design: Design) -> None:
         )
 
 
-def _subjects(summary: Summary, on_k_scale: bool) -> _Subjects:
+def _subjects(summary: Summary, paired: bool | None, on_k_scale: bool) -> _Subjects:
     statistic, curves = summary.statistic, list(summary.subjects.values())
     values, poisson = np.array([c.values for c in curves]), np.array([c.poisson for c in curves])
     if statistic.neighbourhood.ndim == 1:  # short dendrites have a lower K, whatever their spines do
@@ -213,7 +214,7 @@ def _subjects(summary: Summary, on_k_scale: bool) -> _Subjects:
             f"group {listing(lone)} has one subject with enough points, which is too few for any p below 0.05: "
             "subjects, not samples, are the unit of a test; add subjects, or leave the group out with --where"
         )
-    people = np.array(individuals(summary.design.subjects))[counts > 0].tolist()
+    people = np.array(individuals(summary.design.subjects, paired))[counts > 0].tolist()
     numbers = {person: number for number, person in enumerate(dict.fromkeys(people))}
     return _Subjects(values[counts > 0], counts[counts > 0], groups, names, np.array([numbers[p] for p in people]))
 
@@ -259,13 +260,8 @@ def _notes(summary: Summary, subjects: _Subjects, wild: bool, draws: int, alpha:
         curve.count and not key.subject for key, curve in zip(design.samples, summary.samples.values(), strict=True)
     ):
         notes.append("No subject is named, so each sample counts as one. If samples share a subject, p is too small.")
-    if subjects.paired:
-        least = 2.0 ** -subjects.units.max()
-        notes.append(
-            "Subjects with one name in several groups count as one, so the test is paired"
-            + f" and no p can be below about {least:.2g}" * bool(least > alpha / 5)
-            + ". If each group numbers its own subjects, add --unpaired."
-        )
+    if subjects.paired and (least := 2.0 ** -subjects.units.max()) > alpha / 5:
+        notes.append(f"A paired test of {subjects.units.max() + 1} subjects gives no p below about {least:.2g}.")
     if absent := [name for name, curve in summary.subjects.items() if not curve.count]:
         notes.append(f"Subject {listing(absent)} has no sample with two points, and is left out.")
     if absent := [name for name in summary.groups if name not in subjects.names]:

@@ -6,12 +6,12 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from nervure.core.errors import InputError, about, listing
-from nervure.core.study import Sample, Study, unpair
+from nervure.core.study import Sample, Study
 from nervure.core.windows import Window
 from nervure.io.networks import SPINES, read_network_patterns
 from nervure.io.points import POINTS, WINDOWS, find_results, read_points
@@ -22,14 +22,12 @@ from nervure.spatial.statistic import Statistic
 if TYPE_CHECKING:
     from nervure.spatial.batch import Pattern
 
-T = TypeVar("T")
-
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class PointOptions:
-    """The options of `read_points`, and three more.
+    """The options of `read_points`, and two more.
 
     Attributes
     ----------
@@ -37,8 +35,6 @@ class PointOptions:
         The kind of point to use, "first-branch" or "all". By default "end", if points have kinds.
     network : bool
         Reads the spines of `spines` results, on their dendrites.
-    unpaired : bool
-        One subject name in several groups means a different subject in each.
     """
 
     window: Window | None = None
@@ -52,7 +48,6 @@ class PointOptions:
     duplicates: Literal["refuse", "keep", "drop"] | None = None
     network: bool = False
     groups: Path | None = None
-    unpaired: bool = False
 
     def read(self, path: Path, statistics: Sequence[Statistic] = ()) -> Study:
         """Points of every kind, with the marks that the statistics need."""
@@ -60,13 +55,10 @@ class PointOptions:
             raise InputError("this works on points in a window, and not on a network")
         if path.is_dir() and any(path.rglob(SPINES)):
             logger.info("Using the ends and forks of the dendrites. For their spines, add --network.")
-        options = {name: value for name, value in vars(self).items() if name not in ("kind", "network", "unpaired")}
+        options = {name: value for name, value in vars(self).items() if name not in ("kind", "network")}
         marks = [s.mark for s in statistics if s.mark and s.types]
         sizes = [s.mark for s in statistics if s.mark and not s.types]
-        return Study(self._named(read_points(path, **options, marks=marks, sizes=sizes).patterns))
-
-    def _named(self, samples: Mapping[Sample, T]) -> Mapping[Sample, T]:
-        return dict(zip(unpair(samples), samples.values(), strict=True)) if self.unpaired else samples
+        return read_points(path, **options, marks=marks, sizes=sizes)
 
     def select(self, study: Study) -> Study:
         """The points of the chosen kind."""
@@ -85,11 +77,11 @@ class PointOptions:
         """What the statistics are to be computed on."""
         if self.network:
             naming: dict[str, Any] = {"groups": self.groups, "where": self.where, "columns": self.columns}
-            if self != PointOptions(network=True, unpaired=self.unpaired, **naming):
+            if self != PointOptions(network=True, **naming):
                 raise InputError("--network takes every spine on the traced dendrites; leave out windows and kinds")
             if not path.is_dir():
                 raise InputError(f"{path}: --network needs a result folder of `nervure spines`")
-            return self._named(read_network_patterns(path, **naming))
+            return read_network_patterns(path, **naming)
         across_kinds = self.kind is None and any(statistic.mark == "kind" for statistic in statistics)
         study = self.read(path, statistics)
         with about(path):

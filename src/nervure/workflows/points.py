@@ -48,6 +48,7 @@ def compare_points(
     statistic: Statistic = Statistic(),  # noqa: B008
     options: PointOptions = PointOptions(),  # noqa: B008
     *,
+    paired: bool | None = None,
     method: str = "robust",
     permutations: int = PERMUTATIONS,
     measure: str = "erl",
@@ -57,6 +58,7 @@ def compare_points(
     """Test whether groups differ, and write the result."""
     samples = options.samples(points, [statistic])
     test: dict[str, Any] = {"method": method, "permutations": permutations, "measure": measure, "weights": weights}
+    test["paired"] = paired
     with about(points):
         comparison = compare(samples, statistic, **test, rng=seed)
     settings = {"functions": [comparison.summary.statistic.settings()], **test, "seed": seed}

@@ -184,16 +184,17 @@ def counted_by_hand(folder, counts):
     write_points(folder, nv.Study(patterns))
 
 
-def test_subjects_in_two_groups_get_a_paired_test(sheet, tmp_path, nervure):
+def test_subjects_in_two_groups_get_a_paired_test_on_request(sheet, tmp_path, nervure):
     before, after = [20, 90, 200, 50, 140], [5, 60, 180, 12, 130]
     keys = [nv.Sample(group, f"p{subject}") for group in ("before", "after") for subject in range(5)]
     counted_by_hand(tmp_path, dict(zip(keys, before + after, strict=True)))
     path = sheet(["points.csv"] * 10, group=[k.group for k in keys], subject=[k.subject for k in keys], analysis="skin")
-    outcome = nervure("study", path, "-o", tmp_path / "out", "--jobs", 1)
+    outcome = nervure("study", path, "-o", tmp_path / "out", "--jobs", 1, "--paired")
     assert table(tmp_path, "differences").p_value[0] == pytest.approx(stats.ttest_rel(before, after).pvalue)
     assert "The paired difference is" in outcome.out
     assert "10 samples from 5 subjects" in (tmp_path / "out/report.html").read_text()
-    nervure("study", path, "-o", tmp_path / "out", "--jobs", 1, "--unpaired")
+    nervure("study", path, "-o", tmp_path / "out", "--jobs", 1)
+    assert "add --paired" in (tmp_path / "out/report.html").read_text()
     welch = stats.ttest_ind(before, after, equal_var=False)
     assert table(tmp_path, "differences").p_value[0] == pytest.approx(welch.pvalue)
 

@@ -89,20 +89,22 @@ def _steps(
     ordered = sorted(results, key=lambda each: groups.index(each.job.row.key.group))
     on_dendrites = stratum.analysis == "spines" and any(each.job.row.source == "image" for each in results)
     sources = {
-        Sample(row.key.group, row.individual, "", each.job.name): Source(
+        Sample(row.key.group, row.key.subject, "", each.job.name): Source(
             each.folder, row.options.get("window"), on_dendrites
         )
         for each in ordered
         if (row := each.job.row).source == "image"
         or (not on_dendrites and (row.source != "swc" or "window" in row.options))
     }
+    subjects = {(each.job.row.key.group, each.job.row.individual) for each in results}
+    paired = len({individual for _, individual in subjects}) < len(subjects)
     if models and stratum.geometry == "above" and sources:
-        steps["models"] = partial(fit_models, stratum, sources, pairs, section.folder, seed)
+        steps["models"] = partial(fit_models, stratum, sources, pairs, section.folder, seed, paired)
     members = grouped(sources, lambda key: key.group)
     able = [group for group, keys in members.items() if len({key.subject for key in keys}) > 1]
     if len(able) > 1:
         compared = {key: source for key, source in sources.items() if key.group in able}
-        steps["spatial"] = partial(compare_patterns, stratum, compared, section.folder, seed)
+        steps["spatial"] = partial(compare_patterns, stratum, compared, section.folder, seed, paired)
     placed = {key.sample for key in sources}
     if len(section.subjects) > 1 and (absent := [each.job.name for each in results if each.job.name not in placed]):
         section.notes.append(f"No spatial statistics for {listing(absent)}, for lack of a window or a traced dendrite.")

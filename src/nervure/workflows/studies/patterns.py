@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nervure.core.errors import InputError
 from nervure.core.pattern import PointPattern
-from nervure.core.study import Sample, Study
+from nervure.core.study import Sample, Study, shared_subjects
 from nervure.core.windows import Window
 from nervure.groups.family import Hypothesis
 from nervure.groups.measures import Measure, Stratum
@@ -57,14 +57,16 @@ class Findings:
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-def compare_patterns(stratum: Stratum, sources: Mapping[Sample, Source], folder: Path, seed: int) -> Findings:
+def compare_patterns(
+    stratum: Stratum, sources: Mapping[Sample, Source], folder: Path, seed: int, paired: bool
+) -> Findings:
     """Compare the arrangement of ends in the plane, or of spines along their dendrites, and write the result."""
     from nervure.workflows.points import write_comparison
 
     with kept_notices():
         try:
             patterns = {key: _ends_or_spines(source) for key, source in sources.items()}
-            hypothesis, comparison = spatial_hypothesis(stratum, patterns, seed)
+            hypothesis, comparison = spatial_hypothesis(stratum, patterns, seed, paired)
         except InputError as error:
             return Findings(notes=[f"No spatial comparison: {_cause(error)}"])
     folder.mkdir(parents=True, exist_ok=True)
@@ -75,11 +77,13 @@ def compare_patterns(stratum: Stratum, sources: Mapping[Sample, Source], folder:
 
 
 def spatial_hypothesis(
-    stratum: Stratum, patterns: Mapping[Sample, Pattern], seed: int
+    stratum: Stratum, patterns: Mapping[Sample, Pattern], seed: int, paired: bool = False
 ) -> tuple[Hypothesis, Comparison]:
     from nervure.spatial.comparison import compare
 
-    comparison = compare(patterns, permutations=PERMUTATIONS, rng=seed)
+    comparison = compare(
+        patterns, paired=paired and bool(shared_subjects(patterns)), permutations=PERMUTATIONS, rng=seed
+    )
     what = "spines along their dendrites" if stratum.analysis == "spines" else "end points"
     groups, subjects = tuple(comparison.subjects), tuple(comparison.subjects.values())
     departures = comparison.envelope.departures() if comparison.envelope else []
@@ -90,7 +94,12 @@ def spatial_hypothesis(
 
 
 def fit_models(
-    stratum: Stratum, sources: Mapping[Sample, Source], pairs: Sequence[tuple[str, str]], folder: Path, seed: int
+    stratum: Stratum,
+    sources: Mapping[Sample, Source],
+    pairs: Sequence[tuple[str, str]],
+    folder: Path,
+    seed: int,
+    paired: bool,
 ) -> Findings:
     """Fit the models of skin seen from above to each group, check them, and write both."""
     from nervure.models.checking import check
@@ -102,7 +111,7 @@ def fit_models(
             study = Study({key: _points(source) for key, source in sources.items()})
         except InputError as error:
             return Findings(notes=[f"No model was fitted: {_cause(error)}"])
-        found, fits = model_hypotheses(stratum, study, pairs)
+        found, fits = model_hypotheses(stratum, study, pairs, paired)
         for name, fitted in fits.items():
             (folder / name).mkdir(parents=True, exist_ok=True)
             write_fit(folder / name, fitted)
@@ -115,7 +124,7 @@ def fit_models(
 
 
 def model_hypotheses(
-    stratum: Stratum, study: Study, pairs: Sequence[tuple[str, str]]
+    stratum: Stratum, study: Study, pairs: Sequence[tuple[str, str]], paired: bool = False
 ) -> tuple[Findings, dict[str, Fit]]:
     from nervure.models.fitting import fit
 
@@ -129,12 +138,13 @@ def model_hypotheses(
         else:
             least = f"{FEWEST_TREES} trees from {FEWEST_SUBJECTS} subjects"
             found.notes.append(f"No model was fitted to {group}, since that takes {least}.")
-    usable = Study(enough)
+    usable, paired = Study(enough), paired and bool(shared_subjects(enough))
     has_depths = all(pattern.ndim == 3 for pattern in enough.values())
     for name in COMPARED if enough else ():
         try:
             if name == "two-step" or has_depths:
-                fits[name] = fit(usable if name == "markov" else usable.map(PointPattern.project), name, by_group=True)
+                points = usable if name == "markov" else usable.map(PointPattern.project)
+                fits[name] = fit(points, name, by_group=True, paired=paired)
         except InputError as error:
             found.notes.append(f"The {name} model was not fitted: {_cause(error)}")
     for name, fitted in fits.items():

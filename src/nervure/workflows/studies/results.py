@@ -76,8 +76,7 @@ class SampleResult:
     def observation(self) -> Observation:
         row = self.job.row
         assert self.stratum
-        key = row.key._replace(subject=row.individual)
-        return Observation(key, self.stratum, self.values, None if math.isnan(row.day) else row.day, row.covariates)
+        return Observation(row.key, self.stratum, self.values, None if math.isnan(row.day) else row.day, row.covariates)
 
     @property
     def corrections(self) -> Mapping[str, Any]:

@@ -41,8 +41,8 @@ class StudyOptions:
         For the images whose cells in the sheet are empty.
     covariates : sequence of str, optional
         The columns to adjust for; by default age and sex.
-    unpaired : bool
-        One subject name in several groups means a different subject in each.
+    paired : bool, optional
+        One subject name in several groups is one subject. By default it is not, and the report says so.
     reference : str, optional
         Compares each group with this one alone. By default every two groups are compared.
     models : bool
@@ -55,7 +55,7 @@ class StudyOptions:
 
     image: ImageOptions = ImageOptions()  # noqa: RUF009 (it is frozen)
     covariates: Sequence[str] | None = None
-    unpaired: bool = False
+    paired: bool | None = None
     reference: str | None = None
     models: bool = True
     seed: int = 0
@@ -88,7 +88,7 @@ def run_study(
     A fault in the sheet raises `SheetError` before any work. A sample that fails is in the result's `failures`.
     """
     options, folder = options or StudyOptions(), Path(out).resolve()
-    table = read_sheet(sheet, options.covariates, unpaired=options.unpaired)
+    table = read_sheet(sheet, options.covariates, paired=options.paired)
     _check_call(table, Path(out), options)
     for note in table.notes:
         logger.warning("%s", note)
@@ -162,13 +162,15 @@ def _summarise(
     """Write the tables, comparisons and report, unless they were made from these very results."""
     usable = [each for each in results if each.status == "ok"]
     strata = grouped(usable, lambda each: each.observation.stratum)
-    measures = {stratum: subject_measures([each.observation for each in own]) for stratum, own in strata.items()}
+    measures = {
+        stratum: subject_measures([each.observation for each in own], options.paired) for stratum, own in strata.items()
+    }
     for stratum, own in strata.items():
         flag_copies(own)
         for primary in measures[stratum][:1]:
             flag_outliers(own, primary.measure)
     cautions = [*notes, *study_cautions(strata, results, out)]
-    settings = {"covariates": sheet.covariates} | {n: getattr(options, n) for n in ("unpaired", "reference", "models")}
+    settings = {"covariates": sheet.covariates} | {n: getattr(options, n) for n in ("paired", "reference", "models")}
     made = provenance("study", {"sheet": sheet.path}, settings, seed=options.seed)
     request = digest(made, options.title, cautions, sample_rows(results), [each.fingerprint for each in usable])
     if not failed_series and read_stamp(out, request):
