@@ -10,13 +10,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nervure.core.errors import InputError
-from nervure.io.results import MANIFEST, SUMMARY, file_hash, read_json
+from nervure.core.errors import InputError, listing
+from nervure.io.results import MANIFEST, SUMMARY, check_format, file_hash, read_json, replace_json
 
 if TYPE_CHECKING:
     from nervure.edits.types import Corrections
 
 CORRECTIONS, CORRECTED = "corrections.json", "corrected"
+# In a study's folder of samples: the names of those whose result is current.
+IN_USE = ".nervure-in-use.json"
 # The files from which a result is read back. Pictures, labels and ROIs are made from them.
 _SOURCES = {".csv", ".json", ".npz", ".swc"}
 
@@ -66,6 +68,24 @@ def included(folders: Iterable[Path]) -> list[Path]:
         else:
             logger.warning("%s is left out: it was excluded in review (%s).", folder, reason or "no reason given")
     return kept
+
+
+def record_in_use(home: Path, names: Iterable[str]) -> None:
+    replace_json(home / IN_USE, {"names": sorted(names)})
+
+
+def in_use(folders: list[Path]) -> list[Path]:
+    """Leave out, with a notice, what a study keeps of rows that have since failed or left its sheet."""
+    current = {}
+    for home in {folder.parent for folder in folders}:
+        if (home / IN_USE).is_file():
+            stored = read_json(home / IN_USE)
+            check_format(home / IN_USE, stored.get("format_version"))
+            current[home] = set(stored.get("names", ()))
+    outdated = dict.fromkeys(f for f in folders if f.parent in current and f.name not in current[f.parent])
+    if outdated:
+        logger.warning("%s is left out: it failed in the study's last run, or was not in its sheet.", listing(outdated))
+    return [folder for folder in folders if folder not in outdated]
 
 
 def exclusion(folder: Path) -> str | None:

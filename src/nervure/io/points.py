@@ -15,7 +15,7 @@ from nervure.core.errors import InputError, about
 from nervure.core.pattern import PointPattern
 from nervure.core.study import Sample, Study, spelling
 from nervure.core.windows import Window
-from nervure.io.corrected import current_file, current_result, included, sample_of
+from nervure.io.corrected import current_file, current_result, in_use, included, sample_of
 from nervure.io.groups import Groups
 from nervure.io.point_tables import LEVELS, Reading, Selection, read_point_table
 from nervure.io.results import MANIFEST
@@ -118,7 +118,7 @@ def in_order(path: Path, samples: Mapping[Sample, T]) -> dict[Sample, T]:
 def find_results(path: Path, name: str) -> dict[str, Path]:
     """A file itself, the file `name` in a folder, or else those below it, by their folders' relative paths.
 
-    A corrected sample gives its corrected file, and an excluded one none.
+    A corrected sample gives its corrected file, and an excluded or outdated one none.
     """
     if not path.is_dir():
         return {"": current_file(path)}
@@ -128,8 +128,10 @@ def find_results(path: Path, name: str) -> dict[str, Path]:
     visible = (path / folder for folder in below if not any(part.startswith(".") for part in folder.parts))
     if not (folders := [folder for folder in visible if sample_of(folder) == folder]):
         raise InputError(f"{path}: no {name} in this folder or below it; name a table or a result folder")
-    if not (folders := included(folders)):
-        raise InputError(f"{path}: every sample here was excluded; include some again with `nervure review`")
+    if not (folders := included(in_use(folders))):
+        raise InputError(
+            f"{path}: every sample here is left out; include some again with `nervure review`, or in the sheet"
+        )
     return {folder.relative_to(path).as_posix(): current_result(folder) / name for folder in folders}
 
 

@@ -12,7 +12,7 @@ from nervure.core.errors import InputError, listing
 from nervure.io.corrected import current_result, included, sample_of
 from nervure.io.networks import SPINES
 from nervure.io.points import find_results
-from nervure.io.results import SUMMARY, provenance, result_folder, write_json
+from nervure.io.results import SUMMARY, provenance, require_room, result_folder, write_json
 from nervure.io.spine_models import MODEL, write_spine_model
 from nervure.io.spines import read_marks
 from nervure.io.tables import read_table, write_table
@@ -47,8 +47,7 @@ def train_folders(
     paths = list({path.resolve(): path for path in paths}.values())
     if not paths:
         raise InputError(f"no {SPINES} was found; name result folders of `nervure spines`")
-    if Path(out).resolve() in {path.resolve() for path in paths}:
-        raise InputError(f"{out}: this is a sample's result folder; choose another output folder")
+    require_room(Path(out), "train")
     start, inputs = load_model(model)
     names = unique_names(paths)
     labels = names if groups is None else _read_groups(Path(groups), names)

@@ -90,6 +90,15 @@ def test_a_bad_image_fails_alone_and_leaves_no_old_numbers(sheet, tmp_path, nerv
     assert samples.length_um.isna().tolist() == [False, False, True, False]
 
 
+def test_other_commands_leave_out_samples_that_failed_or_left_the_sheet(sheet, tmp_path, caplog):
+    run_study(sheet(), tmp_path / "out")
+    (tmp_path / "1.tif").write_bytes(b"broken")
+    run_study(sheet(["0.tif", "1.tif", "2.tif"]), tmp_path / "out")
+    assert [key.sample for key in nv.read_points(tmp_path / "out/samples").patterns] == ["0", "2"]
+    assert "is left out: it failed" in caplog.text
+    assert len(nv.read_points(tmp_path / "out/samples/3")) == 1
+
+
 def test_a_study_in_which_everything_fails_still_reports(sheet, tmp_path, monkeypatch):
     monkeypatch.setattr(analysing, "trace_file", lambda *arguments, **options: 1 / 0)
     result = run_study(sheet(), tmp_path / "out")

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from nervure.core.errors import InputError, listing
 from nervure.groups.subjects import grouped, subject_measures
+from nervure.io.corrected import record_in_use
 from nervure.io.images import ALL, ImageOptions
 from nervure.io.results import MANIFEST, SUMMARY, provenance, read_summary, require_room, result_folder, write_json
 from nervure.io.sheets import Sheet, read_sheet
@@ -100,6 +101,7 @@ def run_study(
             planned = plan(table, folder, options.image)
             results = list(map(collect, planned, analyse_all(planned, team)))
             fail_repeats(results)
+            record_in_use(folder / SAMPLES, (each.job.name for each in results if each.status != "failed"))
             notes, failures = track_all(results, folder, team)
             sweep(folder)
             logger.info("Comparing the groups.")
