@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nervure.core.arrays import Array, Floats, Ints
+from nervure.core.arrays import Array, Ints, quotient
 
 # Bits added to a model's own conciseness, from nearly all candidates to none.
 SHIFTS = np.arange(-8.0, 12.5, 0.5)
@@ -47,10 +47,6 @@ class Scores:
 
 def _rates(counts: Ints) -> dict[str, Array]:
     hits, found, marked = np.moveaxis(counts, -1, 0)
-
-    def share(part: Ints, whole: Ints) -> Floats:
-        return np.where(whole > 0, part / np.maximum(whole, 1), np.nan)
-
-    rates = {"missing_rate": share(marked - hits, marked), "precision": share(hits, found)}
+    rates = {"missing_rate": quotient(marked - hits, marked), "precision": quotient(hits, found)}
     counted = {"spines": marked, "missed": marked - hits, "false": found - hits}
-    return counted | rates | {"f1": share(2 * hits, found + marked)}
+    return counted | rates | {"f1": quotient(2 * hits, found + marked)}

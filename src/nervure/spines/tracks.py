@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nervure.core.arrays import Array, Bools, Floats, Ints, set_fields
+from nervure.core.arrays import Array, Bools, Floats, Ints, quotient, set_fields
 from nervure.core.errors import InputError
 from nervure.core.forest import Forest
 from nervure.spines.registration import Warp
@@ -187,7 +187,7 @@ class Tracks:
             **{f"{axis}_um": self.measure(f"{axis}_um")[tracks, times] for axis in "xyz"},
             **{f"tip_{axis}_um": tips[:, k] for k, axis in enumerate("xyz")},
             **{name: self.measure(name)[tracks, times] for name in MEASURES},
-            "volume_ratio": _ratio(volumes[tracks, times], first[tracks]),
+            "volume_ratio": quotient(volumes[tracks, times], first[tracks]),
             "class": classes,
         }
 
@@ -203,7 +203,7 @@ class Tracks:
         )
         unseen = (self.rows[:, :-1] < 0) | (self.rows[:, 1:] < 0)
         volumes = self.volumes
-        changes = [column[np.isfinite(column)] for column in _ratio(volumes[:, 1:], volumes[:, :-1]).T]
+        changes = [column[np.isfinite(column)] for column in quotient(volumes[:, 1:], volumes[:, :-1]).T]
         return {
             "from": self._names[:-1],
             "to": self._names[1:],
@@ -216,9 +216,9 @@ class Tracks:
             "lost": lost,
             "not_visible": (~watched & (before | after)).sum(axis=0),
             "inferred": (watched & before & after & unseen).sum(axis=0),
-            "gained_fraction": _ratio(gained, stable + gained),
-            "lost_fraction": _ratio(lost, stable + lost),
-            "turnover": _ratio(gained + lost, 2 * stable + gained + lost),
+            "gained_fraction": quotient(gained, stable + gained),
+            "lost_fraction": quotient(lost, stable + lost),
+            "turnover": quotient(gained + lost, 2 * stable + gained + lost),
             "survival": self.survival()[1:],
             "volume_ratio": np.array([np.median(change) if len(change) else np.nan for change in changes]),
         }
@@ -231,7 +231,7 @@ class Tracks:
         statuses = self.statuses[self.present[:, 0], 1:]
         lost, stayed = (statuses == "lost").sum(axis=0), self.present[self.present[:, 0], 1:].sum(axis=0)
         # When none is left to follow, the share is unknown, unless all were lost.
-        shares = np.cumprod(np.r_[1, np.nan_to_num(_ratio(stayed, stayed + lost), nan=1)])
+        shares = np.cumprod(np.r_[1, np.nan_to_num(quotient(stayed, stayed + lost), nan=1)])
         return np.where((np.r_[1, stayed + lost] > 0) | (shares == 0), shares, np.nan)
 
     @property
@@ -253,7 +253,3 @@ class Tracks:
 def _earlier(values: Bools) -> Bools:
     """Each entry's value at the time point before; false at the first."""
     return np.pad(values, ((0, 0), (1, 0)))[:, :-1]
-
-
-def _ratio(above: Array, below: Array) -> Floats:
-    return np.asarray(above / np.where(below > 0, below, np.nan))
