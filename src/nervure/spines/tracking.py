@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.errors import InputError, about
@@ -50,7 +51,8 @@ def track_spines(
     """
     _check(times)
     flat = any(time.flat for time in times)
-    views = _register(times, flat)
+    with threadpool_limits(1, "blas"):  # on a busy machine its threads wait for each other, eight times as long
+        views = _register(times, flat)
     decisions, unmatched = _resolve(links, views)
     rows, movement, bound = _link(views, decisions, movement or Movement())
     places = _places(views, rows)
