@@ -38,7 +38,8 @@ def weed(forest: Forest, work: Working) -> Forest:
     values, threshold = work.image.volume[tuple(indices.T)], work.threshold(indices)
     contrast, dimness = work.profiles(indices).contrast, 1 - values / work.bright(indices)
     steepness = tangents(forest, relax(forest, forest.positions, 12))[:, 2] ** 2
-    rates = support(contrast, np.clip(CLUTTER * _clutter(forest, work, indices), threshold, 3 * threshold))
+    strictness = np.clip(CLUTTER * _clutter(forest, work, indices) / threshold, 1, 3)
+    rates = support(contrast, strictness * threshold)
     rates -= STEEP_DIM * steepness * dimness.clip(0, 1)
     # A bright stretch counts even on a plateau. A dim one must fall by half on both sides, as a cloud does not.
     sharpness = 3 * (contrast / np.maximum(values, threshold) - 0.5)
@@ -49,7 +50,11 @@ def weed(forest: Forest, work: Working) -> Forest:
     gains = steps * (rates * (1 - gap) - GAP * gap - crooked * (CROOKED_GAP * gap + CROOKED_DIM * dimness.clip(0, 1)))
     price = max(SHORTEST / work.unit, FEWEST)
     # The dearer price keeps the faint links between large pieces, which the cheaper one would cut.
-    return forest.select(best_subforest(forest, gains, price) | best_subforest(forest, gains, 3 * price))
+    kept = best_subforest(forest, gains, price) | best_subforest(forest, gains, 3 * price)
+    forest = forest.select(kept)
+    # In clutter, specks line up by chance for longer, so a tree there must earn more.
+    earned, asked = np.bincount(forest.trees, gains[kept]), np.bincount(forest.trees, price * strictness[kept])
+    return forest.select((earned >= asked / np.bincount(forest.trees))[forest.trees])
 
 
 def drop_stubs(forest: Forest, unit: float) -> Forest:
