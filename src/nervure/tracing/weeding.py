@@ -28,6 +28,8 @@ CROOKED_DIM = 5.0
 STEEP_DIM = 0.5
 # A fibre stands out by this many times the clutter around it, up to three times the usual threshold.
 CLUTTER = 5.0
+# Share of the best tree's evidence. The main trees are spared, since a thick one is its own clutter.
+MINOR = 0.1
 # Rounds of `relax` that smooth over about five nodes each way, and nodes each way within which a dip is a gap.
 _COURSE = 50
 _BETWEEN = 12
@@ -52,9 +54,10 @@ def weed(forest: Forest, work: Working) -> Forest:
     # The dearer price keeps the faint links between large pieces, which the cheaper one would cut.
     kept = best_subforest(forest, gains, price) | best_subforest(forest, gains, 3 * price)
     forest = forest.select(kept)
-    # In clutter, specks line up by chance for longer, so a tree there must earn more.
-    earned, asked = np.bincount(forest.trees, gains[kept]), np.bincount(forest.trees, price * strictness[kept])
-    return forest.select((earned >= asked / np.bincount(forest.trees))[forest.trees])
+    # In clutter, specks line up by chance for longer, so a minor tree there must earn more.
+    earned = np.bincount(forest.trees, gains[kept])
+    asked = price * np.bincount(forest.trees, strictness[kept]) / np.bincount(forest.trees)
+    return forest.select((earned >= np.minimum(asked, MINOR * earned.max(initial=0)))[forest.trees])
 
 
 def drop_stubs(forest: Forest, unit: float) -> Forest:
