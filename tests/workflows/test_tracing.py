@@ -129,7 +129,7 @@ def test_an_swc_file_in_voxels_is_scaled(nervure, tmp_path):
         (["d/m1/a.tif", "d/m2/a.tif", "d/b.tif"], ["m1_a", "m2_a", "b"]),
         (["d/a.tif", "d/A.czi"], ["a_tif", "A_czi"]),
         (["d/m/a.tif", "d/n/a.tif", "m_a.tif", "m_a_2.tif"], ["m_a", "n_a", "m_a_3", "m_a_2"]),
-        (["...tif"], ["image"]),
+        ([". .tif", ".a.tif"], ["image", "a"]),
     ],
 )
 def test_names_never_collide(paths, names):

@@ -31,7 +31,7 @@ def unique_names(paths: Sequence[Path]) -> list[str]:
 def _stem(path: Path) -> str:
     stem = path.name if path.is_dir() and path.suffix.lower() != ".zarr" else path.stem
     name = re.sub(r"\.ome$", "", stem, flags=re.IGNORECASE)
-    return name if name.strip(". ") else "image"
+    return name.lstrip(". ") or "image"  # readers of results pass over hidden folders
 
 
 def name_key(name: str) -> str:
