@@ -31,8 +31,8 @@ def install(extras: str) -> None:
 
 
 def main(command: str = "--help", *arguments: str) -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036 - this script runs before anything checks the version
-        sys.exit("nervure needs Python 3.11 or later.")
+    if sys.version_info < (3, 14):  # noqa: UP036 - this script runs before anything checks the version
+        sys.exit("nervure needs Python 3.14 or later.")
     install(EXTRAS.get(command, ""))
     if command == "test":
         return subprocess.call([PROGRAMS / "python", "-m", "pytest", "-n", "auto", *arguments], cwd=HOME)

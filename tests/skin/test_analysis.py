@@ -54,7 +54,9 @@ def test_stacks_from_above_give_their_points_and_their_model(bench):
     assert [result.thickness for result in results] == pytest.approx([36] * 3, abs=3)
     assert results[0].volume == pytest.approx(phantoms[0].mask.pixels.sum() * 0.65**2 * 1.25, rel=0.04)
     # With some forty trees, one miss moves a score by 0.02, so these bounds lie under the benchmark's figures.
-    assert (np.array(bench.scores(list(map(bench.tally, phantoms, results)))) > [0.92, 0.85, 0.8, 0.9]).all()
+    assert (
+        np.array(bench.scores(list(map(bench.tally, phantoms, results, strict=True)))) > [0.92, 0.85, 0.8, 0.9]
+    ).all()
     true, found = (
         fit(Study({Sample(sample=str(at)): pattern for at, pattern in enumerate(patterns)}), "two-step")
         for patterns in ([phantom.truth for phantom in phantoms], [result.points for result in results])

@@ -73,7 +73,7 @@ def test_spines_are_edited_saved_reopened_and_reported_by_study(person, viewer, 
     sheet, out = tmp_path / "sheet.csv", tmp_path / "out"
     sheet.write_text(f"file,group,subject,analysis\n{data / 'spines3d/d0_t0.tif'},treated,mouse7,spines\n")
     assert nervure("study", sheet, "-o", out).status == 0
-    (folder,) = (out / "samples").iterdir()
+    (folder,) = (out / "samples").glob("*/")
     automatic = (folder / "spines.csv").read_bytes()
     person.open(out)
     count, heads = len(person.result), apart(person.result.shapes.heads, 4)

@@ -1,8 +1,10 @@
 """The arguments that the image commands share."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -11,7 +13,7 @@ from nervure.cli.options import numbers
 if TYPE_CHECKING:
     from nervure.io.images import ImageOptions
 
-Images: TypeAlias = Annotated[list[Path], Parameter(help="Image files, OME-Zarr folders or folders of slices.")]
+type Images = Annotated[list[Path], Parameter(help="Image files, OME-Zarr folders or folders of slices.")]
 
 
 @Parameter(name="*")
@@ -23,7 +25,7 @@ class ImageFlags:
     voxel_size: Annotated[str | None, Parameter(help="X,Y or X,Y,Z in µm, in place of the file's own.")] = None
     invert: Annotated[bool, Parameter(help="The fibres are dark on a bright ground.")] = False
 
-    def options(self) -> "ImageOptions":
+    def options(self) -> ImageOptions:
         from nervure.io.images import ImageOptions
 
         size = None if self.voxel_size is None else numbers(self.voxel_size, "--voxel-size", "X,Y[,Z]")

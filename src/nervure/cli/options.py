@@ -1,17 +1,17 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from nervure.core.errors import InputError
 
-Out: TypeAlias = Annotated[Path, Parameter(name=["--out", "-o"], help="The folder for the results.")]
-Seed: TypeAlias = Annotated[int, Parameter(help="Seed of everything random.", validator=validators.Number(gte=0))]
-Jobs: TypeAlias = Annotated[int | None, Parameter(help="The most worker processes; by default one for each core.")]
-Scheduler: TypeAlias = Annotated[str | None, Parameter(help="A Dask scheduler's address, in place of local workers.")]
-Paired: TypeAlias = Annotated[
+type Out = Annotated[Path, Parameter(name=["--out", "-o"], help="The folder for the results.")]
+type Seed = Annotated[int, Parameter(help="Seed of everything random.", validator=validators.Number(gte=0))]
+type Jobs = Annotated[int | None, Parameter(help="The most worker processes; by default one for each core.")]
+type Scheduler = Annotated[str | None, Parameter(help="A Dask scheduler's address, in place of local workers.")]
+type Paired = Annotated[
     bool | None,
     Parameter(negative="--unpaired", help="One subject name in two groups is one subject. By default it is two."),
 ]

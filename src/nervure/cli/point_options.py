@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -17,14 +17,12 @@ if TYPE_CHECKING:
     from nervure.spatial.statistic import Statistic
     from nervure.workflows.point_options import PointOptions
 
-Points: TypeAlias = Annotated[Path, Parameter(help="A table of points, a result folder, or a folder of those.")]
-Weights: TypeAlias = Annotated[
+type Points = Annotated[Path, Parameter(help="A table of points, a result folder, or a folder of those.")]
+type Weights = Annotated[
     Literal["count", "squared", "pairs", "equal"],
     Parameter(help="The weight in pooling of a sample or subject with n points: n, n², n(n−1) or 1."),
 ]
-Measure: TypeAlias = Annotated[
-    Literal["erl", "rank", "cont", "area"], Parameter(help="How a global envelope orders curves.")
-]
+type Measure = Annotated[Literal["erl", "rank", "cont", "area"], Parameter(help="How a global envelope orders curves.")]
 
 
 @Parameter(name="*", group="Points")

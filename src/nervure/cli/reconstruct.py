@@ -1,7 +1,7 @@
 """The command `reconstruct`."""
 
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -9,7 +9,7 @@ from nervure.cli.image_options import NO_FLAGS, ImageFlags
 from nervure.cli.options import Out, Seed, numbers
 from nervure.core.errors import InputError
 
-Number: TypeAlias = float | None
+type Number = float | None
 
 
 def reconstruct(

@@ -1,14 +1,14 @@
 """The commands `spines` and `train`."""
 
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from nervure.cli.image_options import NO_FLAGS, ImageFlags, Images
 from nervure.cli.options import Out, Seed
 
-Model: TypeAlias = Annotated[str, Parameter(help="learned, gaussian, or a model.npz that train wrote.")]
+type Model = Annotated[str, Parameter(help="learned, gaussian, or a model.npz that train wrote.")]
 
 
 def spines(

@@ -1,5 +1,7 @@
 """The commands `study`, `sheet` and `demo`."""
 
+from __future__ import annotations
+
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -67,7 +69,7 @@ def demo(*, out: Out = Path("nervure-demo"), jobs: Jobs = None, seed: Seed = 0) 
     return _show(run_demo(out, seed=seed, jobs=jobs))
 
 
-def _show(result: "StudyResult") -> int:
+def _show(result: StudyResult) -> int:
     print(*result.findings, f"Report: {result.report}", sep="\n")
     if result.failures:
         print(f"nervure: failed, for the reasons above: {listing(result.failures)}", file=sys.stderr)

@@ -2,14 +2,14 @@
 
 from json import dumps
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from nervure.cli.image_options import NO_FLAGS, ImageFlags, Images
 from nervure.cli.options import Jobs, Out, Scheduler, numbers
 
-ShollStep: TypeAlias = Annotated[float, Parameter(help="The distance between Sholl spheres, in µm.")]
+type ShollStep = Annotated[float, Parameter(help="The distance between Sholl spheres, in µm.")]
 
 
 def info(

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
-Rng: TypeAlias = np.random.Generator | int | None
+type Array = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
+type Rng = np.random.Generator | int | None
 
 
 def quotient(top: Array, bottom: Array) -> Floats:

@@ -1,7 +1,5 @@
 """Trees and networks as arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """Pixels with their place in space."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -88,7 +86,7 @@ class Image:
     def crop(self, low: Sequence[int] | Array, high: Sequence[int] | Array) -> Image:
         """The block of `volume` from index `low` up to `high`, clipped to the image, in its true place."""
         start = np.maximum(low, 0)
-        block = self.volume[tuple(map(slice, start, high))]
+        block = self.volume[tuple(map(slice, start, high, strict=True))]
         return Image(block, self.spacing[::-1].tolist(), self.to_world(start).tolist())
 
     def project(self) -> Image:

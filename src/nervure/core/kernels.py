@@ -11,24 +11,20 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _threads: ContextVar[int] = ContextVar("threads", default=numba.config.NUMBA_NUM_THREADS)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function of arrays on first use, and keep the machine code on disk."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel`, for a small function in another kernel's inner loop."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
@@ -48,7 +44,7 @@ def threads(count: int) -> Iterator[None]:
         _threads.reset(token)
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map a function that releases the GIL over items, in order. Nested calls stay on their thread."""
     work = list(items)
     count = min(thread_count(), len(work))

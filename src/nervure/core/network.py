@@ -1,7 +1,5 @@
 """Points that can lie only on a network of lines, as spines do on dendrites."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

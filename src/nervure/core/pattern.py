@@ -1,7 +1,5 @@
 """Points with the window in which they were looked for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Samples within subjects within groups."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence

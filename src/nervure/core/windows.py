@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -47,12 +47,12 @@ class Box:
 
     @property
     def sides(self) -> Floats:
-        return np.array([*map(operator.sub, self.high, self.low)])
+        return np.array([*map(operator.sub, self.high, self.low, strict=True)])
 
     @cached_property
     def volume(self) -> float:
         """The area in 2D."""
-        return math.prod(map(operator.sub, self.high, self.low), start=1.0)
+        return math.prod(map(operator.sub, self.high, self.low, strict=True), start=1.0)
 
     def project(self) -> Box:
         return Box(self.low[:2], self.high[:2])
@@ -131,4 +131,4 @@ class Polygon:
         return points[:count]
 
 
-Window: TypeAlias = Box | Polygon
+type Window = Box | Polygon

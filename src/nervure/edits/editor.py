@@ -1,12 +1,10 @@
 """Edits applied in turn to an automatic result, with undo."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from nervure.core.errors import InputError
 from nervure.core.forest import Forest
@@ -18,7 +16,7 @@ from nervure.spines.dendrites import Dendrites
 from nervure.spines.measuring import Gauge
 from nervure.spines.result import Spines
 
-Result: TypeAlias = Forest | Spines | Innervation
+type Result = Forest | Spines | Innervation
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,7 +54,7 @@ def branch_from(forest: Forest, node: int) -> Bools:
 def delete_branch(forest: Forest, at: Point, *, length_um: float | None = None, reach: float = REACH) -> Forest:
     """Delete the branch through a point and all that grows from it. A trunk takes its whole tree along."""
     gone = branch_from(forest, locate(forest, at, reach).node)
-    found = forest.steps[gone].sum()
+    found = float(forest.steps[gone].sum())
     if length_um is not None and max(found, length_um) > LENGTH_FACTOR * min(found, length_um) + LENGTH_PLAY:
         raise Unfit(f"the branch there now carries {found:.1f} µm, and the deleted one carried {length_um:.1f} µm")
     return forest.select(~gone)

@@ -36,7 +36,7 @@ def brightest_path(image: Image, start: Point, end: Point) -> Floats:
     search = MCP_Geometric(np.clip(light / level, DARKNESS, 1.5) ** -2.0, sampling=tuple(box.spacing))
     search.find_costs([first], [last])
     inner = uniform_filter1d(box.to_world(search.traceback(last)), 3, axis=0, mode="nearest")[1:-1]
-    return resample(np.r_[ends[:1], inner, ends[1:]], KEPT_EVERY * step)
+    return resample(np.r_[ends[:1], inner, ends[1:]], KEPT_EVERY * float(step))
 
 
 def _coarsened(box: Image) -> Image:

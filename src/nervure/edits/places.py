@@ -34,4 +34,4 @@ def in_image(image: Image, at: Point) -> Floats:
         return place
     _, row, column = np.rint(image.to_index(place)).astype(int)
     around = image.volume[:, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
-    return np.array([*place[:2], image.to_world([around.mean(axis=(1, 2)).argmax(), 0, 0])[2]])
+    return np.array([*place[:2], image.to_world([int(around.mean(axis=(1, 2)).argmax()), 0, 0])[2]])

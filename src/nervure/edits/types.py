@@ -3,20 +3,18 @@
 Positions are (x, y, z) in µm. One without z stands for any depth.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from nervure.core.arrays import Floats, set_fields
 from nervure.core.errors import InputError
 
-Point: TypeAlias = Sequence[float] | Floats
-Points: TypeAlias = Sequence[Sequence[float]] | Floats
+type Point = Sequence[float] | Floats
+type Points = Sequence[Sequence[float]] | Floats
 
 SPINE_CLASSES = ("stubby", "thin", "mushroom", "filopodium")
 DECIMALS = 3  # a nanometre
@@ -36,20 +34,21 @@ class Edit:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if field.type == "str":
+            if field.type is str:
                 if not isinstance(value, str):
                     raise InputError(f"{field.name} is a text in quotes, not {value!r}")
             elif value is not None or field.default is not None:
-                set_fields(self, **{field.name: self._numbers(field.name, str(field.type), value)})
+                set_fields(self, **{field.name: self._numbers(field.name, field.type, value)})
 
-    def _numbers(self, name: str, form: str, value: Any) -> Any:
-        rank, wanted = {
-            "Point": (1, "[x, y, z] or [x, y] in µm"),
-            "Points": (2, f"a list of {self.fewest_points} or more points [x, y, z] or [x, y] in µm"),
-        }.get(form, (0, "a number"))
+    def _numbers(self, name: str, form: object, value: Any) -> Any:
+        forms: dict[object, tuple[int, str]] = {
+            Point: (1, "[x, y, z] or [x, y] in µm"),
+            Points: (2, f"a list of {self.fewest_points} or more points [x, y, z] or [x, y] in µm"),
+        }
+        rank, wanted = forms.get(form, (0, "a number"))
         try:
             array = np.asarray(value, float)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             array = np.array(np.nan)
         fits = array.ndim == rank and array.shape[-1:] in [(), (2,), (3,)] and (np.abs(array) < LARGEST).all()
         if not fits or (rank == 2 and len(array) < self.fewest_points):
@@ -80,7 +79,7 @@ class Edit:
         )
 
     def _positions(self) -> dict[str, Any]:
-        return {f.name: np.array(getattr(self, f.name)) for f in fields(self) if f.type in ("Point", "Points")}
+        return {f.name: np.array(getattr(self, f.name)) for f in fields(self) if f.type in (Point, Points)}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """All the tests of one study, adjusted together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial

@@ -1,19 +1,13 @@
 """From samples to visits to one value for each subject."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 
 from nervure.core.arrays import Array, Floats
 from nervure.core.study import Sample, individuals
 from nervure.groups.measures import TURNOVER, Measure, Stratum, measures_of
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class Subjects:
     primary: bool = False
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key: Hashable](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     """In order of first appearance."""
     groups: dict[Key, list[Item]] = {}
     for item in items:

@@ -123,7 +123,7 @@ def tile_of(indices: Ints, shape: tuple[int, ...], grid: tuple[int, ...]) -> tup
 
 def subtract_ground(volume: Floats, ground: Floats) -> Floats:
     """Subtract the tiles' values in place, interpolated linearly. Returns the largest value left in each row."""
-    (z0, z1, wz), (y0, y1, wy), (x0, x1, wx) = map(_between_tiles, volume.shape, ground.shape)
+    (z0, z1, wz), (y0, y1, wy), (x0, x1, wx) = map(_between_tiles, volume.shape, ground.shape, strict=True)
     rows = np.ascontiguousarray(ground[..., x0] * (1 - wx) + ground[..., x1] * wx, np.float32)
     tops = np.empty(volume.shape[:2], np.float32)
 

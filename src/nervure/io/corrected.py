@@ -3,6 +3,8 @@
 Every reader of result folders asks here, so that none uses an uncorrected, outdated or excluded result unawares.
 """
 
+from __future__ import annotations
+
 import hashlib
 import logging
 from collections.abc import Iterable
@@ -98,7 +100,7 @@ def is_corrected(folder: Path) -> bool:
     return (stored := _stored(folder)) is not None and bool(stored.edits)
 
 
-def _stored(folder: Path) -> "Corrections | None":
+def _stored(folder: Path) -> Corrections | None:
     if not (folder / CORRECTIONS).exists():
         return None
     from nervure.io.corrections import read_corrections  # most runs meet no corrections, and start sooner without

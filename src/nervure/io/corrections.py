@@ -1,5 +1,7 @@
 """corrections.json: a person's edits, one to a line."""
 
+from __future__ import annotations
+
 import json
 import logging
 import math
@@ -89,7 +91,7 @@ def corrections_for(folder: Path) -> Corrections:
     return read_corrections(folder).at_voxel_size(field and field["voxel_size"])
 
 
-def read_links(folders: Sequence[Path], corrections: Sequence[Corrections] | None = None) -> list["Link"]:
+def read_links(folders: Sequence[Path], corrections: Sequence[Corrections] | None = None) -> list[Link]:
     """The links that people made between these time points, from their folders or from unsaved `corrections`."""
     from nervure.spines.tracks import Link
 

@@ -1,18 +1,13 @@
 """A table that says whose each result folder is."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from nervure.core.errors import InputError, about, listing
 from nervure.core.study import Sample
 from nervure.io.point_tables import LEVELS, Selection, find_roles
 from nervure.io.tables import read_table
-
-T = TypeVar("T")
 
 
 class Groups:
@@ -35,7 +30,7 @@ class Groups:
     def has(self, column: str) -> bool:
         return self._roles.get(column, column) in self.table
 
-    def assign(self, found: Mapping[Sample, T], where: Mapping[str, Collection[str]]) -> dict[Sample, T]:
+    def assign[T](self, found: Mapping[Sample, T], where: Mapping[str, Collection[str]]) -> dict[Sample, T]:
         """The samples that `where` lets through, under the names that the table gives them."""
         levels = {level: self.table.text(self._roles[level]) for level in LEVELS[:-1] if level in self._roles}
         selection, names, assigned = Selection(where), [key.sample for key in found], {}

@@ -1,14 +1,12 @@
 """Read one channel of one time point of one scene, whole or block by block."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from nervure.core.memory import require_memory
 from nervure.io.formats.detect import open_scenes
 from nervure.io.formats.scene import RGB, Scene, damaged
 
-Choice: TypeAlias = int | str | None
+type Choice = int | str | None
 ALL = "all"
 # A pass over an image that may not fit in memory reads about this many voxels at a time.
 SLAB_VOXELS = 2**26
@@ -104,7 +102,7 @@ class LazyImage:
         """As `Image.crop`: the block between two (z, y, x) indices, clipped to the image, in its true place."""
         start = np.maximum(low, 0)[-self.ndim :]
         with about(self.path):
-            block = self[tuple(map(slice, start, high[-self.ndim :]))]
+            block = self[tuple(map(slice, start, high[-self.ndim :], strict=True))]
             return Image(block, self.voxel_size, (start[::-1] * self.voxel_size).tolist())
 
     def _read(self, box: list[slice]) -> Array:

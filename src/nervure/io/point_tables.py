@@ -1,7 +1,5 @@
 """One table of points, joined to its windows."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext

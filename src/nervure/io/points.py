@@ -1,12 +1,10 @@
 """Studies of points, from tables and result folders, and as points.csv with windows.csv."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -24,7 +22,6 @@ from nervure.io.windows import window_columns
 
 POINTS = "points.csv"
 WINDOWS = "windows.csv"
-T = TypeVar("T")
 
 
 def read_points(
@@ -106,7 +103,7 @@ def as_roles(columns: Mapping[str, str]) -> dict[str, str]:
     return {column_key(role).removesuffix("_um"): name for role, name in columns.items()}
 
 
-def in_order(path: Path, samples: Mapping[Sample, T]) -> dict[Sample, T]:
+def in_order[T](path: Path, samples: Mapping[Sample, T]) -> dict[Sample, T]:
     """The samples read from `path`, with their names checked and sorted."""
     with about(path):
         if not samples:

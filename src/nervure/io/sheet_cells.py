@@ -29,7 +29,7 @@ def existing_path(cell: str, home: Path) -> Path:
         try:
             if (path := home / spelling).exists():
                 return path
-        except (OSError, ValueError):  # too long for a path, or holds a NUL
+        except OSError, ValueError:  # too long for a path, or holds a NUL
             break
     raise InputError(f"{cell} does not exist; paths are relative to the sheet's folder")
 

@@ -3,14 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from nervure.core.errors import listing
 from nervure.io.sheet_table import SheetTable
 from nervure.io.tables import MISSING, column_key
 
-Covariate: TypeAlias = float | str
-Subject: TypeAlias = tuple[str, ...]
+type Covariate = float | str
+type Subject = tuple[str, ...]
 
 # No disease or treatment changes these. Any other column may follow from the group, and would then hide its effect.
 _BY_DEFAULT = re.compile(r"(age|sex|gender)(_in|_years?|_yrs?|_y|_months?|_weeks?|_days?|_m_f|_f_m)*")

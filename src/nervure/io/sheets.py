@@ -1,7 +1,5 @@
 """The sample sheet of a study, checked whole."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -58,7 +58,9 @@ def _outline(labels: Image, shapes: SpineShapes, row: int) -> Roi:
     ends = np.array([shapes.heads[row], np.where(np.isnan(shapes.bases[row]), shapes.heads[row], shapes.bases[row])])
     margin = np.array([1.5, 1.5, 2.0])
     low = np.maximum(labels.to_index(ends.min(axis=0) - margin).astype(int), 0)
-    block = labels.volume[tuple(map(slice, low, labels.to_index(ends.max(axis=0) + margin).astype(int) + 2))]
+    block = labels.volume[
+        tuple(map(slice, low, labels.to_index(ends.max(axis=0) + margin).astype(int) + 2, strict=True))
+    ]
     rings = find_contours(np.pad((block == row + 1).any(axis=0), 1), 0.5, fully_connected="high")
     parts = [(ring[:-1] + low[1:] - 1)[:, ::-1] * labels.voxel_size[:2] for ring in rings]
     plane = int(np.rint(labels.to_index(ends[0])[0])) if labels.ndim == 3 else None

@@ -1,7 +1,5 @@
 """What every model shares: named, validated parameters."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar

@@ -1,10 +1,8 @@
 """A Markov chain on graphs in a periodic box, whose equilibrium is a Boltzmann law."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -84,8 +82,8 @@ def _seed(rng: np.random.Generator) -> np.uint64:
     return np.uint64(rng.integers(2**64, dtype=np.uint64))
 
 
-Point: TypeAlias = tuple[float, float, float]
-Index: TypeAlias = int | np.int64
+type Point = tuple[float, float, float]
+type Index = int | np.int64
 
 
 @inlined

@@ -1,7 +1,5 @@
 """Global envelope tests of a study against simulations of a model in the study's own windows."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What an estimator returns, and the maximiser that the likelihoods share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations

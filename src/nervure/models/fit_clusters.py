@@ -1,7 +1,5 @@
 """Fits of the Poisson, Thomas and Matérn models."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,9 +1,6 @@
 """The Markov model of depths, fitted by its pseudo-likelihood profiled over the cylinder's size."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +27,7 @@ FEWEST_POINTS = 10
 # With independent depths, the best cylinder of the default grid gains less than this about 19 times in 20.
 CHANCE_GAIN = 16.0
 
-Cylinder: TypeAlias = tuple[float, float]
+type Cylinder = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)

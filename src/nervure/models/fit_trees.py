@@ -5,11 +5,8 @@ ends then follows the thinned size law, and their positions the step's density o
 conditional on what makes a tree enter it, so that no tree's absence from the table can bias a fit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy.special import gammaln, i0e
@@ -22,7 +19,7 @@ from nervure.models.planar import NOC, UCC, PlanarModel, TwoStep
 from nervure.models.rays import ANGLES, DIRECTIONS, Rays, von_mises_weights
 from nervure.models.sizes import LARGEST_TREE, Jonquiere, NegativeBinomial
 
-SizeLaw: TypeAlias = Jonquiere | NegativeBinomial
+type SizeLaw = Jonquiere | NegativeBinomial
 
 FEWEST_TREES = 5
 TINY = 1e-12
@@ -59,7 +56,7 @@ class Steps:
             np.bincount(owners, values).astype(float)
             for values in (np.ones(len(owners)), lengths, np.log(lengths), turns.real, turns.imag)
         )
-        return cls(counts, totals, logs, x + 1j * y, lengths.mean(), lengths.mean() ** 2 / lengths.var())
+        return cls(counts, totals, logs, x + 1j * y, float(lengths.mean()), float(lengths.mean() ** 2 / lengths.var()))
 
     @property
     def start(self) -> list[float]:

@@ -1,7 +1,5 @@
 """Points in many windows at once, as flat arrays: envelopes simulate half a million samples."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

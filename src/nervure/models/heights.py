@@ -34,5 +34,5 @@ def is_uneven(study: Study) -> bool:
     for pattern in study.patterns.values():
         if pattern.ndim == 3 and "kind" in pattern.marks and HEIGHT not in pattern.marks:
             depths = (pattern.of_kind(kind).points[:, 2] for kind in ("base", "end"))
-            squares += [z.var() if len(z) else 0.0 for z in depths]
+            squares += [float(z.var()) if len(z) else 0.0 for z in depths]
     return bool(squares[0] > UNEVEN**2 * squares[1])

@@ -1,7 +1,5 @@
 """Intervals and differences between groups, from estimates that leave out one subject at a time (the jackknife)."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The pairwise interaction model of depths given planar positions, and its Metropolis sampler."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Lists of planar neighbours for many samples at once. The depth model visits them hundreds of times."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The trees of a point table, as far as their windows show them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

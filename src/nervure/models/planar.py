@@ -1,9 +1,7 @@
 """Models of end points in the plane. Each grows trees from base points; `simulation` puts them in windows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +14,7 @@ from nervure.models.base import Model, parameter
 from nervure.models.sizes import LARGEST_TREE, Jonquiere, NegativeBinomial
 from nervure.models.trees import Trees, away_directions
 
-Parents: TypeAlias = Literal["base", "first-branch"]
+type Parents = Literal["base", "first-branch"]
 # The share of ends that may lie beyond a model's `reach`.
 TAIL = 1e-4
 BYTES_PER_POINT = 300

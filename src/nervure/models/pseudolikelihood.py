@@ -4,8 +4,6 @@ Given the other points, point i's count s(z) of interacting neighbours is a step
 the length of depth on which s = k and the hard core holds, its normaliser is c = Σ L[k] γ^k.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

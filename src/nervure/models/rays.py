@@ -1,7 +1,5 @@
 """The probability that a step of random length, along a given ray, ends inside the window."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

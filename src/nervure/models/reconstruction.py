@@ -1,7 +1,5 @@
 """A fibre network with a given mean degree, angle and branch length, by annealing the Boltzmann sampler."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

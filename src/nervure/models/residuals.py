@@ -1,7 +1,5 @@
 """Lengths, sizes and angles of the observed trees, beside those of a fitted model seen through the same windows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

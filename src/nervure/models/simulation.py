@@ -1,7 +1,5 @@
 """Simulation of planar models in windows, with or without depths."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

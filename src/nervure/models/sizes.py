@@ -1,7 +1,5 @@
 """Laws of the number of ends in a tree, and of the number that a window leaves visible."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """A planar model, its parents and its depths, set up to fill a list of windows again and again."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A model with all that simulating it needs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

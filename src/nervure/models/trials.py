@@ -1,7 +1,5 @@
 """What a check compares: the points of a study that a model describes, and their counterparts from that model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The imaged region, which tells a fibre that ends from one that leaves the image."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

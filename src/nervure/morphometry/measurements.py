@@ -1,7 +1,7 @@
 """The tables and totals that describe a forest."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from nervure.morphometry.field import Field, at_border
 from nervure.morphometry.sholl import SHOLL_STEP, sholl_profile
 from nervure.morphometry.statistics import network_statistics
 
-Columns: TypeAlias = dict[str, Array]
+type Columns = dict[str, Array]
 
 
 @dataclass(frozen=True, eq=False)

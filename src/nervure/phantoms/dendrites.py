@@ -4,8 +4,6 @@ Sizes follow electron microscopy of rat hippocampus: heads of about 0.03 µm³ o
 spines and 0.2 µm³ on mushrooms, necks 0.1 to 0.3 µm wide. Necks are somewhat longer, as in living cortex.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 

@@ -1,7 +1,5 @@
 """Images of skin biopsies whose nerves are known."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist

@@ -1,7 +1,5 @@
 """The anatomy of a skin phantom: its layers, nerve trees, plexus and cells, before any microscope sees them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

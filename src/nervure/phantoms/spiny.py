@@ -1,7 +1,5 @@
 """Images of spiny dendrites with their truth: single, at random for training, and over days."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """The shapes that phantoms are made of: tapering tubes with round ends, and balls."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

@@ -1,10 +1,8 @@
 """What an overlay draws on an image. Positions are (x, y, z) in µm; those without z appear only from above."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from nervure.core.image import Image
 from nervure.morphometry.branches import in_soma
 from nervure.report.colours import GREEN, KINDS, ORANGE, PURPLE, SKY, YELLOW
 
-Shape: TypeAlias = Literal["circle", "square", "triangle", "diamond", "cross", "dot"]
+type Shape = Literal["circle", "square", "triangle", "diamond", "cross", "dot"]
 
 # Those of the palette that show on both black and white, for the trees from the largest down.
 TREE_COLOURS = (ORANGE, PURPLE, YELLOW, SKY, GREEN)
@@ -62,7 +60,7 @@ class Tint:
     opacity: float = 0.3
 
 
-Layer: TypeAlias = Lines | Marks | Tint
+type Layer = Lines | Marks | Tint
 
 
 def forest_layers(forest: Forest, points: Mapping[str, Array] | None = None) -> list[Layer]:

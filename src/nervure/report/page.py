@@ -1,7 +1,5 @@
 """report.html: one file with its pictures inside, no script, and users' text escaped."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Mapping, Sequence

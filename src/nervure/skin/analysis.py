@@ -174,4 +174,4 @@ def _shows_dermis(result: Innervation) -> bool:
     forest = result.fibres.forest
     low = forest.select(result.epidermis.junction.height(forest.positions) < PLEXUS_DEPTH)
     runs = np.linalg.norm(low.positions - low.positions[low.roots][low.trees], axis=1)
-    return runs.max(initial=0) > PLEXUS_RUN or result.fragments.length > max(2 * result.trees.length, PLEXUS_RUN)
+    return float(runs.max(initial=0)) > PLEXUS_RUN or result.fragments.length > max(2 * result.trees.length, PLEXUS_RUN)

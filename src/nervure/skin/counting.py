@@ -1,7 +1,5 @@
 """From traced fibres and a junction to one tree for each crossing. This is quick, so corrections can repeat it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,10 +1,8 @@
 """The living epidermis: the space between the junction and the horny layer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import shapely
@@ -15,9 +13,9 @@ from nervure.core.errors import InputError
 from nervure.morphometry.field import Field
 from nervure.skin.surfaces import Surface
 
-Geometry: TypeAlias = Literal["section", "above"]
-Side: TypeAlias = Literal["top", "bottom", "left", "right", "first", "last"]
-Source: TypeAlias = Literal["membrane", "autofluorescence", "counterstain", "given", "drawn", "stack"]
+type Geometry = Literal["section", "above"]
+type Side = Literal["top", "bottom", "left", "right", "first", "last"]
+type Source = Literal["membrane", "autofluorescence", "counterstain", "given", "drawn", "stack"]
 
 # Where the epidermis lies from the dermis: in the picture, or among the planes of a stack.
 SIDES: dict[Side, tuple[int, int, int]] = {

@@ -1,7 +1,5 @@
 """Trace the nerves of a biopsy, and judge whether they stand far enough out of the noise to be counted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Take the tissue's glow, the horny layer and the plexus' glare out of an image, and even out its noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -128,7 +126,7 @@ def _reach(grid: Image, epidermis: Epidermis | None) -> tuple[Floats, Floats]:
         values = values.reshape(places.shape[:3]).astype(np.float32)
         for axis in (2, 1, 0):
             at = np.interp(np.arange(grid.volume.shape[axis]), axes[axis], np.arange(len(axes[axis])))
-            share = np.expand_dims((at % 1).astype(np.float32), [other for other in range(3) if other != axis])
+            share = np.expand_dims((at % 1).astype(np.float32), tuple({0, 1, 2} - {axis}))
             low, high = (values.take(rows.astype(int), axis) for rows in (np.floor(at), np.ceil(at)))
             values = low + share * (high - low)
         return values

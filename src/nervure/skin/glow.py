@@ -1,7 +1,5 @@
 """Find the junction from autofluorescence or a counterstain, which are stronger in the epidermis."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple

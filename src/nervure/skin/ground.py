@@ -1,7 +1,5 @@
 """The tissue's own glow, told apart from the thin things that lie in it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The nerves of one biopsy, and what is measured on them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -156,7 +154,9 @@ class Innervation:
         """What the crossings are counted per: mm of junction in a section, mm² from above; NaN for a flat image."""
         if self.epidermis is None or self.junction is None:
             return np.nan
-        return self.outline.area / 1e6 if self.epidermis.geometry == "above" else self.junction.weights.sum() / 1e3
+        return (
+            self.outline.area / 1e6 if self.epidermis.geometry == "above" else float(self.junction.weights.sum()) / 1e3
+        )
 
     @property
     def density(self) -> float:

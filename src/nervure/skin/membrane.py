@@ -1,7 +1,5 @@
 """Find the junction from a stain of the basement membrane."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -79,6 +77,7 @@ def _membrane(strata: Strata, image: Image, nerves: Ground) -> Sheet | None:
     if at_heights(beyond, path).any():
         path, seen = follow(scores - beyond)
     edge = strata.without_bundles().edge_like(path, seen, nerves.coarse)
+    trust: Floats
     if edge is None:
         seen &= ~_strays(path * sizes[2], seen, sizes)
         # A gap is bridged freely, unless the bridge would dip into the plexus.

@@ -1,7 +1,5 @@
 """The epidermis as a person outlined it: tell its junction from its top and its sides."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -63,8 +61,8 @@ def _from_above(mask: Image, field: Field) -> list[Epidermis]:
         columns.surface(fair(middle + way * thickness / 2, 1.0 * valid, columns.sizes, 1.5), valid) for way in (-1, 1)
     ]
     outline = areas_of(cells_outline(valid, columns.origin[:2], columns.sizes[:2]).intersection(field_outline(field)))
-    is_open = [(filled[valid][:, end] > 0.5).mean() > 0.5 for end in (0, -1)]
-    options = [(faces[0], faces[1], *is_open), (faces[1].reversed(), faces[0].reversed(), *is_open[::-1])]
+    low, high = ((filled[valid][:, end] > 0.5).mean() > 0.5 for end in (0, -1))
+    options = [(faces[0], faces[1], low, high), (faces[1].reversed(), faces[0].reversed(), high, low)]
     return [
         Epidermis("above", junction, None if no_top else top, outline, "given")
         for junction, top, no_junction, no_top in options

@@ -1,7 +1,5 @@
 """Follow a wavy sheet through an image, as a height over a plane."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -4,8 +4,6 @@ Trees grow from all starts at once, always by the step that is likeliest for a n
 than round a corner, and upwards rather than back to the dermis. So two fibres that cross keep their own tips.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field

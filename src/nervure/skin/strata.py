@@ -1,7 +1,5 @@
 """The layers of the skin in an image: the edges between them, and the epidermis that lies over a junction."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

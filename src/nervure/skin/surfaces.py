@@ -1,7 +1,5 @@
 """The boundaries of the epidermis, as points with normals, so that any shape in 2D or 3D is handled alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property

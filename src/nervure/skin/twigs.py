@@ -1,7 +1,5 @@
 """What the amount of stain along a traced fibre shows in a 2D section: twigs hidden in others, and melanin."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -38,7 +36,7 @@ def without_granules(forest: Forest, stain: Image, heights: Floats) -> Forest:
         for path in paths_between(forest, degrees != 2):
             own, is_free = path[degrees[path] < 3], (degrees[path] == 1).any()
             if is_free and heights[own].min() > -HALF_WIDTH and heights[own].max() < PIGMENTED:
-                keep[own] = np.quantile(values[own], 1 / 3) >= BROKEN * max(usual, values[own].max() / 1.5)
+                keep[own] = np.quantile(values[own], 1 / 3) >= BROKEN * np.maximum(usual, values[own].max() / 1.5)
         if keep.all():
             return forest
 

@@ -1,10 +1,7 @@
 """Many point patterns in flat arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,9 +12,9 @@ from nervure.core.pattern import PointPattern
 from nervure.core.study import Design, Sample, Study
 from nervure.core.windows import Window
 
-Pattern: TypeAlias = PointPattern | NetworkPattern
+type Pattern = PointPattern | NetworkPattern
 # Whatever can be summarised or checked: a study, the same on networks, or a lone pattern.
-Samples: TypeAlias = Study | Mapping[Sample, Pattern] | Pattern
+type Samples = Study | Mapping[Sample, Pattern] | Pattern
 
 
 @dataclass(frozen=True, eq=False)

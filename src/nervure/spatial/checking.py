@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Given k and a generator, makes k replicates of a study in its windows. Several threads may call it at once.
-Simulator: TypeAlias = Callable[[int, np.random.Generator], Batch]
+type Simulator = Callable[[int, np.random.Generator], Batch]
 
 SIMULATIONS = 2499
 # Replicates are made in chunks whose size depends on the data alone, so any number of threads gives one result.

@@ -139,7 +139,7 @@ def compare(
 
     wild = method == "robust" and (subjects.paired or _needs_bootstrap(subjects, alpha))
     if wild:
-        labels, signs = subjects.groups[None], generator.choice([-1.0, 1.0], (permutations + 1, len(values)))
+        labels, signs = subjects.groups[None], generator.choice(np.array([-1.0, 1.0]), (permutations + 1, len(values)))
         signs = signs[:, subjects.units]  # a subject's curves in all groups turn together
         signs[0] = 1
     else:

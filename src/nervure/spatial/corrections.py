@@ -38,7 +38,7 @@ class Translation:
     def __init__(self, windows: Sequence[Window], reach: float, workload: float) -> None:
         self._reach, self._outlines, rows = reach, {}, []
         for index, window in enumerate(windows):
-            sides = [*map(operator.sub, window.box.high, window.box.low), np.inf][:3]
+            sides = [*map(operator.sub, window.box.high, window.box.low, strict=True), np.inf][:3]
             if isinstance(window, Polygon):  # a prism's overlap is its polygon's times that of an endless slab
                 self._outlines[index], sides[:2] = outline(window), (np.inf, np.inf)
             rows.append(sides)

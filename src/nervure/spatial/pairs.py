@@ -1,7 +1,5 @@
 """The neighbour search under every summary function: close pairs, a cache-sized block at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

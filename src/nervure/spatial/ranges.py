@@ -99,7 +99,7 @@ def _smallest_sides(batch: Batch) -> Floats:
 def _width(window: Window) -> float:
     """The shortest shift that takes a window clear of itself."""
     box = window.box
-    shortest = float(min(map(operator.sub, box.high, box.low)))
+    shortest = float(min(map(operator.sub, box.high, box.low, strict=True)))
     return shortest if isinstance(window, Box) else min(shortest, outline(window).width)
 
 

@@ -1,7 +1,5 @@
 """Which summary function to estimate, and how."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Fitting the scale of the evidence and the model cost, so that bits saved are the log odds of being a spine."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

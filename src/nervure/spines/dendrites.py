@@ -1,7 +1,5 @@
 """A backbone as unbranched dendrites, along which spines have a position."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

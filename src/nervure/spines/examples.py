@@ -1,7 +1,5 @@
 """Images whose spines are known, to learn from and to score against."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The poster's data cost: one multivariate Gaussian for the features of spines, and one for all other bumps."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar

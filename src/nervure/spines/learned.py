@@ -1,7 +1,5 @@
 """The learned data cost: a network draws a heat map of spine heads over a strip."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar

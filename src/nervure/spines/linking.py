@@ -1,11 +1,8 @@
 """Which spine of one day is which of another. All positions here are registered."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -27,7 +24,7 @@ SWEEPS = 3
 LONGEST_GAP = 3  # sightings missed in a row
 
 # Pairs of spines, numbered through all days, and whether a person says that they are the same.
-Decisions: TypeAlias = Mapping[tuple[int, int], bool]
+type Decisions = Mapping[tuple[int, int], bool]
 
 
 @dataclass(frozen=True, eq=False)

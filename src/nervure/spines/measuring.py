@@ -4,8 +4,6 @@ A head is often smaller than the blur, so its outline says little about its size
 bright a µm³ of dye is, and the head is the ball that would shine as the head does.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

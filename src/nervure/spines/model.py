@@ -1,12 +1,10 @@
 """A spine model: a data cost, with its scale in bits and a model cost for stacks and for 2D images."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, fields, replace
 from functools import cache
 from importlib.resources import files
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from nervure.spines.gaussians import GaussianCost
 from nervure.spines.learned import LearnedCost
 from nervure.spines.mdl import ModelCost
 
-CostName: TypeAlias = Literal["learned", "gaussian"]
+type CostName = Literal["learned", "gaussian"]
 DATA_COSTS: dict[str, type[LearnedCost] | type[GaussianCost]] = {"learned": LearnedCost, "gaussian": GaussianCost}
 # Changes whenever stored parameters would mean something else: the strip's grid, the features or the layers.
 MODEL_FORMAT = 1

@@ -1,13 +1,13 @@
 """A small U-Net on (batch, row, column, channel) arrays, with its gradient, as matrix products."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nervure.core.arrays import Floats
 
-Weights: TypeAlias = list[Floats]  # for each layer a (side² × inputs, outputs) matrix, then its bias
+type Weights = list[Floats]  # for each layer a (side² × inputs, outputs) matrix, then its bias
 
 
 class Layer(NamedTuple):

@@ -1,7 +1,5 @@
 """What a data cost offers, and the search along all strips that every data cost shares."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise

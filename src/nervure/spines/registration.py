@@ -1,7 +1,5 @@
 """Lay one day's dendrites over another's, by their centre lines and the pattern of their spines."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -150,7 +148,7 @@ def overlap(one: Landmarks, other: Landmarks) -> float:
     if not (len(one.line) and len(other.line)):
         return np.nan
     gaps = (np.asarray(b.line_index.query(a.line * SQUASH)[0]) for a, b in [(one, other), (other, one)])
-    return max(float((gap < AGREEMENT).sum() / max((gap < NEAR).sum(), 1)) for gap in gaps)
+    return max(float((gap < AGREEMENT).sum() / max(int((gap < NEAR).sum()), 1)) for gap in gaps)
 
 
 def agreement(one: Landmarks, other: Landmarks) -> float:

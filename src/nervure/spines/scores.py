@@ -1,7 +1,5 @@
 """How well selected spines agree with marked ones: the poster's table, and its curve."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The shaft beside a spine: its light, to be subtracted, and its radius and dye, to measure the spine against."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
@@ -41,7 +39,7 @@ class ShaftProfiles:
 
     @classmethod
     def cut(cls, image: Image, dendrites: Dendrites, numbers: Ints, positions: Floats) -> ShaftProfiles:
-        step, step_z = max(image.spacing[1:].min(), 0.12), max(image.spacing[0], 0.35)
+        step, step_z = max(float(image.spacing[1:].min()), 0.12), max(image.spacing[0], 0.35)
         across = _symmetric(HALF_WIDTH, step)
         depth = _symmetric(max(1.6, 3 * step_z), step_z) if image.ndim == 3 else np.zeros(1)
         # Near an end the cuts move inwards, or the end's own cut would fill half of them.

@@ -1,7 +1,5 @@
 """The measurements of spines, as arrays and as the columns of a table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 

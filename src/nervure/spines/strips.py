@@ -4,8 +4,6 @@ A strip's axes run along the dendrite, across it in the image plane, and up. Its
 microscope, and its unit of brightness is the shaft's. A 2D image looks the same in all planes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Follow spines over time."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What tracking takes and gives: time points, a person's links, and tracks with their tables."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

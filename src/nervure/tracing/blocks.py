@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -19,7 +19,7 @@ from nervure.tracing.ridge import trace_ridges
 from nervure.tracing.roots import checked_root, root_at, root_at_trunks
 from nervure.tracing.spanning import join
 
-Run: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+type Run = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 # Voxels of the working image in a block with its margins. They take about 0.5 GB, and their foreground as much again.
 BLOCK_VOXELS = 48_000_000

@@ -1,7 +1,5 @@
 """Bring an image to the fibres' scale, and measure what counts as noise and as bright in it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What the review panel's buttons and the mouse do. It holds no widget."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 

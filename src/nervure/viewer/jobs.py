@@ -1,7 +1,5 @@
 """An analysis of an image layer, run as the command that a user would type. It holds no widget."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

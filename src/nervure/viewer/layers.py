@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from PIL.ImageColor import getcolor
@@ -24,7 +24,7 @@ from nervure.spines.result import Spines
 from nervure.workflows.reopening import Reopened
 
 # As napari's readers give it: the data, the layer's arguments and its type.
-LayerData: TypeAlias = tuple[Any, dict[str, Any], str]
+type LayerData = tuple[Any, dict[str, Any], str]
 
 UNCOUNTED, REJECTED = "#6F7F8F", "#FF5A5A"
 MOST_JUNCTION_SEGMENTS = 20_000

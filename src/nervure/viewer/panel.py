@@ -1,7 +1,5 @@
 """The review panel."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,5 +1,7 @@
 """File ▸ Open: microscope images at their true scale, SWC files and result folders."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +16,7 @@ COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 _LEADING: dict[str, tuple[Any, ...]] = {"scale": (1, 1), "units": ("pixel", "um"), "axis_labels": ("time", "z")}
 
 
-def get_reader(path: str | list[str]) -> "Callable[[str], list[LayerData]] | None":
+def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
     """napari asks this of every plugin for every file, so it imports nothing."""
     if not isinstance(path, str):
         return None
@@ -24,7 +26,7 @@ def get_reader(path: str | list[str]) -> "Callable[[str], list[LayerData]] | Non
     return read_trace_file if file.suffix.lower() == ".swc" else read_image_file
 
 
-def read_result(path: str) -> "list[LayerData]":
+def read_result(path: str) -> list[LayerData]:
     """A result with its corrections, to look at. The review panel edits it."""
     from nervure.io.corrected import sample_of
     from nervure.viewer.layers import drawing_layers, drawing_of, ndim_of, sample_layers
@@ -36,7 +38,7 @@ def read_result(path: str) -> "list[LayerData]":
     return [*sample_layers(revision.sample), *(layer for layer in drawn if len(layer[0]))]
 
 
-def read_trace_file(path: str) -> "list[LayerData]":
+def read_trace_file(path: str) -> list[LayerData]:
     from nervure.io.corrected import current_file
     from nervure.io.swc import read_swc
     from nervure.viewer.layers import drawing_layers, drawing_of, ndim_of
@@ -45,7 +47,7 @@ def read_trace_file(path: str) -> "list[LayerData]":
     return [layer for layer in drawing_layers(drawing_of(forest, None), ndim_of(forest, None)) if len(layer[0])]
 
 
-def read_image_file(path: str) -> "list[LayerData]":
+def read_image_file(path: str) -> list[LayerData]:
     """A layer for each channel of each scene that can be read, of which the first scene's are visible."""
     from nervure.core.errors import InputError, about
     from nervure.io.formats.detect import open_scenes
@@ -65,7 +67,7 @@ def read_image_file(path: str) -> "list[LayerData]":
     return layers
 
 
-def _scene(path: Path, facts: dict[str, Any], *, visible: bool) -> "list[LayerData]":
+def _scene(path: Path, facts: dict[str, Any], *, visible: bool) -> list[LayerData]:
     import dask.array
 
     from nervure.io.images import ImageOptions, open_image

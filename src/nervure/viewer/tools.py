@@ -1,7 +1,5 @@
 """The tools of the review panel. Each turns clicks into an edit."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -111,7 +109,7 @@ def _reclassify(clicks: Sequence[Click]) -> Edit:
 
 def _delete_branch(clicks: Sequence[Click]) -> Edit:
     forest = forest_of(clicks[0].revision.result)
-    return types.DeleteBranch(clicks[0].at, forest.steps[branch_from(forest, clicks[0].row)].sum())
+    return types.DeleteBranch(clicks[0].at, float(forest.steps[branch_from(forest, clicks[0].row)].sum()))
 
 
 def _join(clicks: Sequence[Click]) -> Edit:

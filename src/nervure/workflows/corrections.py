@@ -1,5 +1,7 @@
 """Store a person's corrections in a result folder, and keep its corrected copy up to date."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
@@ -32,7 +34,7 @@ _FROM_TABLE = ("dendrites.csv", "labels.tif", "rois.zip", "overlay.png")
 logger = logging.getLogger(__name__)
 
 
-def correct(folder: str | PathLike[str], edits: Iterable["Edit"]) -> dict[str, Any] | None:
+def correct(folder: str | PathLike[str], edits: Iterable[Edit]) -> dict[str, Any] | None:
     """Add edits to a sample's corrections and apply them. Returns what `apply_corrections` does."""
     from nervure.io.corrections import corrections_for, write_corrections
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from nervure.core.errors import InputError, about, listing
 from nervure.io.corrected import sample_of
@@ -16,9 +16,9 @@ from nervure.io.images import ALL, Choice, ImageOptions, LazyImage, choose, choo
 from nervure.io.results import SUMMARY, file_hash, provenance, read_json
 from nervure.workflows.names import numbered, unique_names
 
-Paths: TypeAlias = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
+type Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 # Writes the result folder that it is given.
-Job: TypeAlias = Callable[[Path], object]
+type Job = Callable[[Path], object]
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,5 @@
 """`fit` and `simulate`: from a table of points to model.json, and back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path

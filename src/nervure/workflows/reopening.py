@@ -1,7 +1,5 @@
 """A sample's automatic result, back in memory with its image, ready to be corrected and written again."""
 
-from __future__ import annotations
-
 import glob
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A review without its window: which samples there are, and their edits until they are saved."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import os

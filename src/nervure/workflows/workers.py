@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -22,9 +22,7 @@ from nervure.core.version import __version__
 if TYPE_CHECKING:
     from concurrent.futures import ProcessPoolExecutor
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Task: TypeAlias = Callable[[], Any]
+type Task = Callable[[], Any]
 
 WORKER_BYTES = 0.4e9  # an idle worker with its libraries loaded
 USABLE_MEMORY = 0.85  # of what is free at the start
@@ -50,7 +48,9 @@ class Workers:
                 outcome.set_exception(error)
             yield index, outcome
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item], memory: float = 0) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item], memory: float = 0
+    ) -> list[Result]:
         """The results in the order of the items. The first failure is raised."""
         tasks = [partial(function, item) for item in items]
         results = {index: outcome.result() for index, outcome in self.completed(tasks, [memory] * len(tasks))}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from nervure.core.arrays import Array
 from nervure.core.errors import InputError
 
 # (time, channel, z, y, x) -> a (z, y, x) array. Indices count from 0; slices have a start and a stop, and no step.
-BlockReader: TypeAlias = Callable[[int, int, slice, slice, slice], Array]
-PlaneReader: TypeAlias = Callable[[int, int, int, slice, slice], Array]
-VoxelSize: TypeAlias = tuple[float | None, float | None, float | None]
+type BlockReader = Callable[[int, int, slice, slice, slice], Array]
+type PlaneReader = Callable[[int, int, int, slice, slice], Array]
+type VoxelSize = tuple[float | None, float | None, float | None]
 
 RGB = ("red", "green", "blue")
 MICROMETRES_PER_INCH = 25400.0
@@ -111,7 +111,7 @@ def decoding() -> Iterator[None]:
     """Report a decoder's failure as a fault of the file. Decoders raise all kinds of errors on damaged input."""
     try:
         yield
-    except (InputError, MemoryError, FileNotFoundError, PermissionError):
+    except InputError, MemoryError, FileNotFoundError, PermissionError:
         raise
     except Exception as error:
         raise damaged(str(error).partition(" (hint:")[0][:200] or type(error).__name__) from error

@@ -7,13 +7,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import pairwise, product
 from pathlib import Path
-from typing import TypeAlias
 
 from nervure.core.arrays import Array
 from nervure.core.errors import InputError, about, listing
 from nervure.io.formats.scene import Scene, Shape, by_planes
 
-Opener: TypeAlias = Callable[[Path], AbstractContextManager[list[Scene]]]
+type Opener = Callable[[Path], AbstractContextManager[list[Scene]]]
 
 SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg")
 # The letters before a number that say what it counts.

@@ -1,7 +1,5 @@
 """Analyse the samples whose input, options or version changed. One that fails does so alone."""
 
-from __future__ import annotations
-
 import errno
 import logging
 import math
@@ -12,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -30,7 +28,7 @@ from nervure.workflows.studies.stamps import STATE, clear_stamp, digest, read_st
 from nervure.workflows.tracing import is_large, measure_file, trace_file
 from nervure.workflows.workers import Workers
 
-Stamp: TypeAlias = dict[str, Any]
+type Stamp = dict[str, Any]
 
 # Beside the pixels as read. Tracing bins its working copy; spines and skin hold several in float32.
 BYTES_PER_VOXEL = {"trace": 10, "spines": 16, "skin": 20}
@@ -156,7 +154,7 @@ def _unchanged(job: Job) -> Stamp | None:
             return stamp
         if stamp["hashes"] != {role: file_hash(path) for role, path in inputs.items()}:
             return None
-    except (InputError, OSError):  # the analysis meets the same fault, and reports it
+    except InputError, OSError:  # the analysis meets the same fault, and reports it
         return None
     stamp["signatures"] = now
     return write_stamp(job.folder, **stamp)

@@ -1,7 +1,5 @@
 """The statistics of a study: every stratum's tests and figures, adjusted as one family."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """From the rows of a sheet to jobs, each with a result folder that it keeps from run to run."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

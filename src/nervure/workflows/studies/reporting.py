@@ -1,7 +1,5 @@
 """Everything that a study writes beside its samples: tables, comparisons and the report."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path

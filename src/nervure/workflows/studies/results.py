@@ -1,7 +1,5 @@
 """Each sample's numbers as they stand: read from its result folder, with a person's corrections."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field

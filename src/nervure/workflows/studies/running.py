@@ -1,7 +1,5 @@
 """`study`: from a sample sheet to a report."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -99,7 +97,7 @@ def run_study(
         with nullcontext(workers) if workers else start_workers(jobs, scheduler) as team, _alone_in(folder):
             (folder / SAMPLES).mkdir(exist_ok=True)
             planned = plan(table, folder, options.image)
-            results = list(map(collect, planned, analyse_all(planned, team)))
+            results = list(map(collect, planned, analyse_all(planned, team), strict=True))
             fail_repeats(results)
             record_in_use(folder / SAMPLES, (each.job.name for each in results if each.status != "failed"))
             notes, failures = track_all(results, folder, team)

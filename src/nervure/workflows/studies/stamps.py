@@ -41,7 +41,7 @@ def read_stamp(folder: Path, request: str) -> dict[str, Any] | None:
         stamp = read_json(folder / STAMP)
         fits = (stamp.get("request"), stamp.get("provenance")) == (request, _provenance(folder))
         whole = all((folder / name).exists() for name in written_files(folder)) and not edited_files(folder, [SUMMARY])
-    except (FileNotFoundError, NotADirectoryError, InputError):
+    except FileNotFoundError, NotADirectoryError, InputError:
         return None
     return stamp if fits and whole else None
 
