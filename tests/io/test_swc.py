@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -82,6 +84,7 @@ def test_faults_are_named_by_line(path, lines, message):
         read_swc(path)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="MorphIO has no build for this Python")
 @pytest.mark.filterwarnings("ignore")
 @seeded
 @given(forests())

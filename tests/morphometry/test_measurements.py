@@ -1,3 +1,4 @@
+import sys
 from dataclasses import astuple
 from itertools import combinations
 
@@ -80,6 +81,7 @@ def test_a_ring_is_one_branch_unless_every_node_counts():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["neuromorpho_101711-11.CNG", "neurolucida_OP_1_crlf", "extra_columns_1059283677"])
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="MorphIO has no build for this Python")
 def test_agreement_with_neurom(data, tmp_path, name):
     import morphio
     import neurom
