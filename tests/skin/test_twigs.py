@@ -24,6 +24,13 @@ def test_a_doubled_stretch_is_a_twig(extra, tips):
     assert forest.positions[forest.child_counts > 1, 1] == pytest.approx([39] * (len(tips) - 1), abs=1)
 
 
+@pytest.mark.parametrize(("length", "tips"), [(14, [10, 25]), (2, [10])])
+def test_a_wide_stretch_is_a_twig_and_a_swelling_is_not(length, tips):
+    beside = np.exp(-2 * (X - 20.9) ** 2) * (abs(Y - 25 - length / 2) < length / 2)
+    forest = apply(with_hidden_twigs, UPRIGHT, range(-1, 100), np.maximum(STAIN, beside))
+    assert sorted(forest.positions[forest.child_counts == 0, 1]) == pytest.approx(tips, abs=1)
+
+
 @pytest.mark.parametrize(("is_grainy", "length"), [(True, 50), (False, 60)])
 def test_a_basal_twig_of_grains_is_melanin(is_grainy, length):
     twig = np.column_stack([np.linspace(20.5, 30, 20), np.full(20, 45.0)])

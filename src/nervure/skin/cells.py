@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from nervure.core.arrays import Bools, Floats
-from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.imaging.filters import gaussian
 from nervure.imaging.sampling import sample
@@ -13,7 +13,9 @@ from nervure.skin.ground import Ground, coarsen, erode, places_in, running_media
 
 SMALLEST, LARGEST = 2.0, 8.0  # µm, of a body's radius
 SURROUND = 24.0  # µm over which the tissue around a body is measured
-STREAKY = 0.31  # of a fibre's stain: a cell body varies less than this within itself
+WIDEST_FIBRE = 3.0  # µm, blur included
+SMALLEST_IN_2D = 2.4  # µm of radius in the narrowest direction; a few twigs side by side are no wider
+LONG = 1.8  # times its least radius; a sheaf of twigs is longer than this
 _TURN = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _RADII = np.arange(0, LARGEST + 3, 0.25)
 _RAYS = _RADII[:, None, None] * np.column_stack([np.cos(_TURN), np.sin(_TURN), 0 * _TURN])
@@ -38,31 +40,30 @@ def find_cells(image: Image, ground: Ground, living: Bools, faintest: float) -> 
     return np.reshape(cells, (-1, 4))
 
 
-def without_sheaves(cells: Floats, forest: Forest, stain: Image, heights: Floats) -> Floats:
-    """In 2D, twigs that lie side by side pass for a cell body. They come from the dermis, and show as streaks."""
-    nerves = forest.positions[(np.bincount(forest.trees, heights < 0)[forest.trees] > 0) & (heights > 2)]
-    if not len(nerves):
-        return cells
-    most, keep = STREAKY * np.median(sample(stain, nerves)), np.ones(len(cells), bool)
-    for row, (centre, radius) in enumerate(zip(cells[:, :3], cells[:, 3], strict=True)):
-        if np.linalg.norm(nerves - centre, axis=1).min() < radius:
-            keep[row] = sample(stain, centre + _RAYS[(_RADII > 0.7) & (radius - 0.5 > _RADII)]).std() < most
-    return cells[keep]
-
-
 def _body(image: Image, centre: Floats, around: float) -> list[list[float]]:
     """The cell at a candidate's place, if the image there is a disc with a sharp rim, and in focus."""
     reach = np.array([LARGEST + 4, LARGEST + 4, 7.0])
     near = image.crop(*(np.rint(image.to_index(centre + way * reach)).astype(int) + (way > 0) for way in (-1, 1)))
     near = replace(near, pixels=gaussian(near.volume, np.array([0.8, 0.4, 0.4]) / near.spacing) - np.float32(around))
-    for _ in range(2):
-        profiles = sample(near, centre + _RAYS)
+    # In a projection, fibres lie over the body and spoil its outline.
+    bare = near if image.ndim == 3 else _without_fibres(near)
+    for _ in range(3):
+        profiles = sample(bare, centre + _RAYS)
         inside = float(np.median(profiles[_RADII <= 1.5]))
         radii = np.minimum.accumulate(profiles > inside / 2, axis=0).sum(axis=0) * _RADII[1]
-        low, radius, high = np.quantile(radii, [0.1, 0.5, 0.7])
+        low, radius, high, longest = np.quantile(radii, [0.1, 0.5, 0.7, 0.9])
         centre = centre + 2 * (np.minimum(radii, radius + 1)[:, None] * _RAYS[_RADII == 1][0]).mean(axis=0)
     rim = np.median(profiles[np.searchsorted(_RADII, min(radius, LARGEST) + 1.25)])
     # Haze is round too, but it lies over or under something brighter.
     column = sample(near, centre + _RAYS[_RADII == 1] + np.arange(-5, 6)[:, None, None] * np.array([0, 0, 1]))
     is_disc = SMALLEST <= radius < LARGEST and high < 1.9 * low and rim < inside / 4
-    return [[*centre, radius]] if is_disc and column.mean(axis=1).max() < 1.3 * inside else []
+    if image.ndim == 2:
+        # The halo of a bright fork is round too, but it is darker than all that it surrounds.
+        is_filled = np.quantile(sample(near, centre + _RAYS[max(radius - 0.5, 1) > _RADII]), 0.1) < 1.05 * inside
+        is_disc &= is_filled and low >= SMALLEST_IN_2D and longest < LONG * low
+    return [[*centre, radius]] if is_disc and (image.ndim == 2 or column.mean(axis=1).max() < 1.3 * inside) else []
+
+
+def _without_fibres(image: Image) -> Image:
+    y, x = (np.arange(-int(reach), int(reach) + 1) / reach for reach in 0.51 * WIDEST_FIBRE / image.spacing[1:])
+    return replace(image, pixels=ndimage.grey_opening(image.pixels, footprint=np.hypot(y[:, None], x) <= 1))

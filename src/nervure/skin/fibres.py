@@ -9,9 +9,9 @@ from nervure.core.forest import Forest, Kind
 from nervure.core.image import Image
 from nervure.imaging.sampling import sample
 from nervure.morphometry.field import Field
-from nervure.skin.cells import find_cells, without_sheaves
+from nervure.skin.cells import find_cells
 from nervure.skin.epidermis import Epidermis
-from nervure.skin.flattening import Flattening, quieted
+from nervure.skin.flattening import Flattening, quieted, sharpened
 from nervure.skin.ground import Ground
 from nervure.skin.twigs import with_hidden_twigs, without_granules
 from nervure.tracing.centring import relax
@@ -49,7 +49,7 @@ def trace_fibres(image: Image, ground: Ground, epidermis: Epidermis | None, pigm
     flattening = Flattening.of(image, ground, epidermis)
     peak, noise = flattening.peak, flattening.noise
     flat = flattening.evened(peak)
-    forest = _without_long_bridges(trace(flat), flat)
+    forest = _without_long_bridges(trace(sharpened(flat, peak / max(noise, 1e-30))), flat)
     contrast, is_guess = _contrast(forest, flattening, epidermis)
     # Fibres that were all lost in the noise look like denervation, so a plexus must be far brighter to vouch for it.
     if contrast < WEAK * (1 + is_guess):
@@ -63,8 +63,7 @@ def trace_fibres(image: Image, ground: Ground, epidermis: Epidermis | None, pigm
         if pigmented:
             forest = without_granules(forest, stain, epidermis.junction.height(forest.positions))
         if contrast >= WEAK:
-            rises = epidermis.junction.height(forest.positions)
-            cells, forest = without_sheaves(cells, forest, stain, rises), with_hidden_twigs(forest, stain, rises)
+            forest = with_hidden_twigs(forest, stain, epidermis.junction.height(forest.positions))
     # Rounded as in an SWC file, so that counting again from a result folder gives the same trees.
     forest = replace(forest, positions=forest.positions.round(4), kinds=np.full(len(forest), Kind.AXON)).sorted()
     return Fibres(forest, cells, Field.of(image), pigmented, contrast)

@@ -15,6 +15,11 @@ from nervure.skin.ground import COARSE, Ground, along_lines, coarsen, erode, pla
 FINEST = 0.5  # µm: pixels are binned up to this, half an epidermal fibre's width
 DEEPEST = 50.0  # µm of dermis that are traced
 MOST_GAIN = 3.0  # the quietest tissue is raised no further than this over the epidermis
+STAINED = 5.0  # standard deviations of noise
+DETAIL = 1.0  # µm, the scale of the unsharp mask
+# Its weight is 0 up to this contrast, rises by 1 for each so much more, and stops at this.
+NOISY, PER_WEIGHT, SHARPEST = 10.0, 8.0, 3.0
+SHEAF = 18.0  # µm; fibres that lie side by side are narrower than this
 QUIETED = 0.3  # the share of its noise that empty tissue keeps
 ALONG, ACROSS = 3.0, 0.55  # µm over which a dim fibre is averaged in 2D
 
@@ -42,8 +47,9 @@ class Flattening:
         noise = float(np.interp(np.median(thinned(ground.level.volume[living])), levels, noises))
         # An image without noise has no need of the division.
         gains = noise / np.maximum(noises, noise / MOST_GAIN) if noise else np.ones_like(noises)
-        gain = np.interp(ground.level.volume, levels, gains).astype(np.float32) * wanted
-        return cls(image, ground, ground.level.volume + np.float32(np.median(biases)), gain, living, noise)
+        level = _under_sheaves(ground, noise) if image.ndim == 2 else ground.level.volume
+        gain = np.interp(level, levels, gains).astype(np.float32) * wanted
+        return cls(image, ground, level + np.float32(np.median(biases)), gain, living, noise)
 
     @property
     def excess(self) -> Image:
@@ -85,8 +91,24 @@ class Flattening:
         return replace(fine, pixels=out)
 
 
+def _under_sheaves(ground: Ground, noise: float) -> Floats:
+    """In a projection fibres lie so close that they raise the median. There the level comes from around them."""
+    level, spans = ground.level.volume, np.array([0, SHEAF, SHEAF]) / ground.level.spacing
+    around = -erode(-erode(level, spans), spans)
+    is_stained = ground.coarse.volume - around > STAINED * noise
+    return np.where(gaussian(is_stained, 2 / ground.level.spacing) > 0.15, np.minimum(level, around + noise), level)
+
+
 def to_fibre_scale(image: Image) -> Image:
     return bin_image(image, np.maximum(FINEST / image.spacing, 1).astype(int))
+
+
+def sharpened(flat: Image, contrast: float) -> Image:
+    """In a projection the tracer's blur would merge twigs that lie side by side. Undo it as far as noise allows."""
+    if flat.ndim == 3:
+        return flat
+    amount = np.float32(np.clip((contrast - NOISY) / PER_WEIGHT, 0, SHARPEST))
+    return replace(flat, pixels=flat.volume + amount * (flat.volume - gaussian(flat.volume, DETAIL / flat.spacing)))
 
 
 def quieted(flat: Image) -> Image:

@@ -10,9 +10,12 @@ from nervure.core.vectors import unit_vectors
 
 # µm from a fork between which a branch's own course is taken. Nearer, the tracer bends it towards its sister.
 BENT, STRAIGHT = 2.0, 10.0
-FURTHEST = 10.0  # µm that a fork may move back
+FURTHEST = 16.0  # µm that a fork may move back
 # Moving a µm costs as much as missing a branch's line by this many µm, so that parallel branches move nothing.
 RELUCTANCE = 0.12
+# Twigs that have parted but still touch make one fibre that widens. What that weighs against the lines' misses,
+# the µm of even fibre that show its own width, and the variance of that width as a share of it.
+WIDENING, EVEN, UNEVEN = 4.0, 6.0, 0.005
 # Smoothing rounds a fork off by up to this many µm. Putting it back is resisted by this share of one line's pull.
 ROUNDED, ANCHOR = 3.0, 0.15
 
@@ -31,16 +34,23 @@ def sharpen_forks(tree: Forest) -> Forest:
             nodes.append(children[nodes[-1]][0])
         return _line(positions[[fork, *nodes]], arcs[[node, *nodes]] - arcs[node])
 
+    def behind(fork: int, reach: float) -> list[int]:
+        """The nodes from a fork back to the one before it, or to the root."""
+        nodes = [fork]
+        while (
+            nodes[-1] and (nodes[-1] == fork or len(children[nodes[-1]]) == 1) and arcs[fork] - arcs[nodes[-1]] < reach
+        ):
+            nodes.append(int(parents[nodes[-1]]))
+        return nodes
+
     for fork in np.flatnonzero(tree.child_counts > 1)[::-1].tolist():
-        back = [fork]
-        while parents[back[-1]] > 0 and arcs[fork] - arcs[parents[back[-1]]] <= FURTHEST:
-            back.append(int(parents[back[-1]]))
-            if len(children[back[-1]]) > 1:
-                break
+        way = np.array(behind(fork, FURTHEST + EVEN))
+        back = way[(arcs[fork] - arcs[way] <= FURTHEST) & (way > 0) | (way == fork)]
         centres, directions = np.array([course(fork, child) for child in children[fork]]).swapaxes(0, 1)
         misses = np.cross(positions[back, None] - centres, directions)
         costs = (misses**2).sum(axis=(1, 2)) + (RELUCTANCE * (arcs[fork] - arcs[back])) ** 2
-        if (target := back[int(costs.argmin())]) != fork:
+        costs -= WIDENING * _widening(arcs[way], tree.radii[way], arcs[back])
+        if (target := int(back[costs.argmin()])) != fork:
             # The branch most in line with the way here keeps that way.
             kept = children[fork][int((directions @ (positions[fork] - positions[target])).argmax())]
             moved = [child for child in children[fork] if child != kept]
@@ -48,10 +58,8 @@ def sharpen_forks(tree: Forest) -> Forest:
             children[target] += moved
     shifts = np.zeros_like(positions)
     for fork in [node for node, below in enumerate(children) if len(below) > 1 and node]:
-        back = [fork, int(parents[fork])]
-        while len(children[back[-1]]) == 1 and back[-1] and arcs[fork] - arcs[back[-1]] < STRAIGHT:
-            back.append(int(parents[back[-1]]))
-        lines = [_line(positions[back], arcs[fork] - arcs[back]), *(course(fork, child) for child in children[fork])]
+        stem = behind(fork, STRAIGHT)
+        lines = [_line(positions[stem], arcs[fork] - arcs[stem]), *(course(fork, child) for child in children[fork])]
         across = np.array([np.eye(3) - np.outer(direction, direction) for _, direction in lines])
         pulls = np.einsum("kij,kj->i", across, [centre - positions[fork] for centre, _ in lines])
         shift = np.linalg.solve(across.sum(axis=0) + ANCHOR * np.eye(3), pulls)
@@ -60,6 +68,17 @@ def sharpen_forks(tree: Forest) -> Forest:
         shifts += nearness[:, None] * shift / max(float(np.linalg.norm(shift)) / ROUNDED, 1)
     shifts[tree.graph.degrees == 1] = shifts[0] = 0
     return replace(tree, positions=positions + shifts, parents=parents)
+
+
+def _widening(arcs: Floats, radii: Floats, starts: Floats) -> Floats:
+    """For each start, how much of a fibre's radii is explained if it widens steadily from there, over what is not."""
+    if len(arcs) < 8:
+        return np.zeros(len(starts))
+    ramps = np.maximum(arcs - starts[:, None], 0)
+    ramps -= ramps.mean(axis=1, keepdims=True)
+    radii = (radii - radii.mean()) / max(float(np.quantile(radii, 0.3)), 1e-3)
+    explained = np.maximum(ramps @ radii, 0) ** 2 / ((ramps**2).sum(axis=1) + 1e-9)
+    return np.asarray(explained / (radii @ radii - explained.max() + UNEVEN * len(arcs)))
 
 
 def _line(points: Floats, arcs: Floats) -> tuple[Floats, Floats]:

@@ -20,6 +20,7 @@ from nervure.core.vectors import unit_vectors
 COURSE = 6.0  # µm over which a fibre's direction is taken
 HUB = 3.0  # µm: forks this close are one meeting of fibres, since blur parts an X into two Ys
 SHORTEST_TWIG = 3.0  # µm
+STEEPEST = 0.5  # µm per µm. A side branch that falls faster is another fibre, which ends here.
 # A step costs 1 per right angle of turning, and these on top.
 FORKING, DESCENDING, LEAPING, PER_LEAP_UM, PER_PATH_UM = 0.35, 1.0, 0.25, 0.05, 0.003
 # A tip may leap to a fibre this near, to one that it points at, and to a tip that points back at it (µm).
@@ -89,6 +90,9 @@ def split(forest: Forest, heights: Floats, starts: list[Start]) -> tuple[list[Li
             continue
         if parent.children and not forks:
             heapq.heappush(queue, (cost + FORKING, next(serial), parent, number, path, True))
+            continue
+        is_aside = (parent.children or parent.nodes[-1] != path[0]) and not parent.start.is_cell
+        if is_aside and lengths[number] > HUB and heights[path[0]] - heights[path[-1]] > STEEPEST * lengths[number]:
             continue
         taken[number] = True
         trail = np.vstack([parent.trail, forest.positions[path]])

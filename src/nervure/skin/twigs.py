@@ -3,22 +3,30 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from nervure.core.arrays import Floats, Ints
 from nervure.core.forest import Forest
 from nervure.core.image import Image
+from nervure.core.vectors import unit_vectors
 from nervure.imaging.sampling import sample
 from nervure.skin.splitting import arcs_of, paths_between
-from nervure.tracing.centring import relax, tangents
 
 PIGMENTED = 24.0  # µm over the junction, up to which melanin is dense
 BROKEN = 0.35  # of a fibre's stain. A chain of granules has less than this along a third of its length.
 UNSTAINED, LONGEST_BREAK = 0.12, 2.0  # a fibre has no more µm than this with under that share of its stain
-HALF_WIDTH = 1.75  # µm to each side, over which a fibre's stain is summed
-CROWDED = 3.0  # µm; another fibre this near adds its own stain
-SPAN, LEAST_SPAN = 7.0, 3.0  # µm over which beads even out, and the least that is still judged
-DOUBLED = 1.7  # two fibres hold twice the stain of one; beading and uneven dye seldom give this much
+BASAL = 1.75  # µm; a fibre this near the junction may be on either side of it
+BEAD = 0.8  # µm along a fibre over which its cross-sections are blurred
+EDGE, SOFT = 0.35, 0.3  # shares of a cross-section's peak: at which its width is taken, and over which it fades
+SINGLE = 0.35  # the quantile of an image's widths that is one fibre's
+UNEVEN = 1.4  # one fibre is seldom more times as bright as its dim parts. Two that cover each other are.
+SPAN, LEAST_SPAN, GAP = 2.5, 2.2, 0.5  # µm to each side of an end: compared, the least that is judged, and skipped
+NARROWING = 0.45  # µm of width lost where a twig ends
+WIDER = 0.08  # µm that a fibre keeps over one fibre's width while it holds a twig
+SHORTEST, APART = 5.0, 4.0  # µm: of a hidden twig, and between two ends
+_STEP = 0.2
+_OFFSETS = np.arange(-20, 21) * _STEP
 
 
 def without_granules(forest: Forest, stain: Image, heights: Floats) -> Forest:
@@ -35,56 +43,73 @@ def without_granules(forest: Forest, stain: Image, heights: Floats) -> Forest:
         keep, degrees = np.ones(len(forest), bool), forest.graph.degrees
         for path in paths_between(forest, degrees != 2):
             own, is_free = path[degrees[path] < 3], (degrees[path] == 1).any()
-            if is_free and heights[own].min() > -HALF_WIDTH and heights[own].max() < PIGMENTED:
+            if is_free and heights[own].min() > -BASAL and heights[own].max() < PIGMENTED:
                 keep[own] = np.quantile(values[own], 1 / 3) >= BROKEN * np.maximum(usual, values[own].max() / 1.5)
         if keep.all():
             return forest
 
 
 def with_hidden_twigs(forest: Forest, stain: Image, heights: Floats) -> Forest:
-    """Where a rising fibre's stain falls by half and stays so, one of two fibres that covered each other has ended."""
-    if not len(forest):
-        return forest
-    sideways = tangents(forest, relax(forest, forest.positions, 8))[:, [1, 0, 2]] * [1, -1, 0]
-    offsets = np.linspace(-HALF_WIDTH, HALF_WIDTH, 9)[:, None, None]
-    amounts = sample(stain, forest.positions + offsets * sideways).mean(axis=0)
-    index, rows, parents = KDTree(forest.positions), list(range(len(forest))), forest.parents.tolist()
-    for path in paths_between(forest, forest.graph.degrees != 2):
-        path = path if heights[path[0]] < heights[path[-1]] else path[::-1]
-        path = path[heights[path] > 0]
-        if len(path) < 8:
-            continue
-        own = set(path.tolist())
-        alone = np.array([own.issuperset(index.query_ball_point(place, CROWDED)) for place in forest.positions[path]])
-        twig = path[_doubled(arcs_of(forest.positions[path]), amounts[path], np.flatnonzero(alone))].tolist()
-        # A twig comes from a fork, so a fibre that is heavy from the junction on only tapers.
-        if twig and heights[twig[0]] > HALF_WIDTH:
-            parents += [twig[0], *range(len(rows), len(rows) + len(twig) - 2)]
-            rows += twig[1:]
-    return replace(
-        forest,
-        positions=forest.positions[rows],
-        radii=forest.radii[rows],
-        kinds=forest.kinds[rows],
-        parents=np.array(parents),
+    """Where a rising fibre narrows or pales and stays so, one of two fibres that ran together has ended."""
+    degrees = forest.graph.degrees
+    rising = (
+        path if heights[path[0]] < heights[path[-1]] else path[::-1] for path in paths_between(forest, degrees != 2)
     )
+    paths = [path for path in (path[heights[path] > 0] for path in rising) if len(path) >= 8]
+    index = KDTree(forest.positions)
+    sections = [_cross_sections(path, index, stain) for path in paths]
+    known = np.concatenate([[], *(widths[np.isfinite(widths)] for widths, _ in sections)])
+    if not len(known):
+        return forest
+    single, rows, parents = np.quantile(known, SINGLE), list(range(len(forest))), forest.parents.tolist()
+    for path, (widths, peaks) in zip(paths, sections, strict=True):
+        surplus = widths - single + single * np.maximum(peaks / np.quantile(peaks, SINGLE) - UNEVEN, 0)
+        for stretch in _doubled(arcs_of(forest.positions[path]), surplus, is_free=degrees[path[-1]] == 1):
+            twig = path[stretch].tolist()
+            # A twig comes from a fork, so a fibre that is heavy from the junction on only tapers.
+            if heights[twig[0]] > BASAL:
+                parents += [twig[0], *range(len(rows), len(rows) + len(twig) - 2)]
+                rows += twig[1:]
+    return replace(forest.select(np.array(rows)), parents=np.array(parents))
 
 
-def _doubled(arcs: Floats, amounts: Floats, alone: Ints) -> slice:
-    """The stretch of a rising fibre that is two, judged by the nodes that have no neighbour."""
-    alone = alone[arcs[alone] < arcs[-1] - 1]  # a tip fades
-    if len(alone) < 8:
-        return slice(0)
-    ahead = arcs[alone] - arcs[alone, None]
-    sides = np.array([(ahead < 0) & (ahead > -SPAN), (ahead > 0) & (ahead < SPAN)])
-    counts = sides.sum(axis=2)
-    before, after = sides @ amounts[alone] / np.maximum(counts, 1)
-    is_judged = (counts.min(axis=0) * np.median(np.diff(arcs)) >= LEAST_SPAN) & (after > 0)
-    best = int(np.argmax((before - after) * is_judged))
-    if not is_judged[best] or before[best] < DOUBLED * after[best]:
-        return slice(0)
-    # The two run together back to where the stain is single again, or to the fork that they come from.
-    end = int(alone[best])
-    surplus = (amounts[:end] - (before[best] + after[best]) / 2)[::-1].cumsum()
-    start = end - 1 - int(surplus.argmax())
-    return slice(start if arcs[start] > LEAST_SPAN else 0, end + 1) if end - start > 2 else slice(0)
+def _cross_sections(path: Ints, nodes: KDTree, stain: Image) -> tuple[Floats, Floats]:
+    """At each node of a path: the stain's width in µm, NaN where it runs into another fibre's; and its peak."""
+    step = arcs_of(nodes.data[path])[-1] / (len(path) - 1)
+    line, course = (ndimage.gaussian_filter1d(nodes.data[path], um / step, axis=0, mode="nearest") for um in (0.7, 1.2))
+    sideways = unit_vectors(np.gradient(course, axis=0))[:, [1, 0, 2]] * [1, -1, 0]
+    places = line[:, None] + _OFFSETS[:, None] * sideways[:, None]
+    profiles = ndimage.gaussian_filter(sample(stain, places), (BEAD / step, 1), mode="nearest")
+    peaks = np.maximum(profiles[:, np.abs(_OFFSETS) < 1].max(axis=1), 1e-30)
+    inside = np.clip((profiles / peaks[:, None] - EDGE) / SOFT + 0.5, 0, 1)
+    for half in (inside[:, len(_OFFSETS) // 2 :], inside[:, len(_OFFSETS) // 2 :: -1]):
+        half[:] = np.minimum.accumulate(half, axis=1)
+    theirs = ~np.isin(nodes.query(places)[1], path)
+    return np.where((inside * theirs).max(axis=1) > 0.2, np.nan, (inside * ~theirs).sum(axis=1) * _STEP), peaks
+
+
+def _doubled(arcs: Floats, surplus: Floats, *, is_free: bool) -> list[slice]:
+    """The stretches of a rising fibre that hold a twig, from its width beyond one fibre's. `is_free`: it has a tip."""
+    known = np.isfinite(surplus) & (arcs < arcs[-1] - is_free)  # a tip fades over its last µm
+    values, step = np.where(known, surplus, 0), arcs[-1] / (len(arcs) - 1)
+    totals, counts = (np.r_[0, each.cumsum()] for each in (values, known))
+
+    def mean(low: float, high: float) -> Floats:
+        first, last = np.searchsorted(arcs, [arcs + low, arcs + high])
+        count = counts[last] - counts[first]
+        return np.where(count * step >= LEAST_SPAN, (totals[last] - totals[first]) / np.maximum(count, 1), np.nan)
+
+    before, after, earlier = mean(-SPAN - GAP, -GAP), mean(GAP, SPAN + GAP), mean(-2 * SPAN, -SPAN)
+    # Close to the tip there is too little left to measure, and one fibre is assumed.
+    after = np.where(np.isnan(after) & is_free & (arcs > arcs[-1] - APART), 0, np.maximum(after, -0.1))
+    # A swelling is thin on both sides.
+    drops, found = np.nan_to_num(before - after) * ~(earlier < 0), []
+    while drops.max() > NARROWING:
+        end = int(drops.argmax())
+        drops[np.abs(arcs - arcs[end]) < APART] = 0
+        # The two run together back to where the fibre is single again, or to the fork that they come from.
+        gains = np.where(known, values - max(after[end], 0) - WIDER, 0.1)[:end][::-1].cumsum()
+        start = end - 1 - int(gains.argmax())
+        if arcs[start] < LEAST_SPAN or arcs[end] - arcs[start] > SHORTEST:
+            found.append(slice(start * int(arcs[start] >= LEAST_SPAN), end + 1))
+    return found
