@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from nervure.core.arrays import Floats
 from nervure.core.image import Image
-from nervure.spines.strips import HALF_WIDTH, PIXEL, PLANES, Strip, centred_grid
+from nervure.spines.strips import HALF_WIDTH, PIXEL, PLANES, Strip, centred_grid, nearest_place
 
 COLUMNS = centred_grid(round(2 * HALF_WIDTH / PIXEL), PIXEL)
 HEAD_SCALE = 0.2  # µm: the blur at which heads stand out best
@@ -32,10 +32,8 @@ def heads_behind(image: Image, strips: list[Strip], tips: Floats) -> Floats:
     """The head that belongs to each clicked tip: the excess light a little nearer the shaft."""
     heads = tips.copy()
     for head in heads if strips else ():
-        gaps = [np.linalg.norm(strip.sections.centres - head, axis=1) for strip in strips]
-        nearest = int(np.argmin([gap.min() for gap in gaps]))
-        strip = strips[nearest]
-        arcs = strip.arcs[gaps[nearest].argmin()] + centred_grid(49, PIXEL)
+        strip, arc = nearest_place(strips, head)
+        arcs = arc + centred_grid(49, PIXEL)
         sections, excess = strip.at(arcs), excess_light(image, strip, arcs)[1]
         inward = (sections.centres[len(arcs) // 2] - head) * [1, 1, 0]
         head += inward * min(0.5 / max(float(np.linalg.norm(inward)), 1e-9), 0.35)

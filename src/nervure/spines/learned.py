@@ -18,14 +18,17 @@ from nervure.spines.strips import HALF_WIDTH, PIXEL, Strip, centred_grid
 
 CELL = 2 * PIXEL
 # The network gives the logit of the heat at each of these heights in µm, then the step from head to tip.
-LEVEL_STEP = 0.75
-LEVELS = centred_grid(9, LEVEL_STEP)
+LEVEL_STEP = 0.5
+LEVELS = centred_grid(13, LEVEL_STEP)
 MIDDLE = len(LEVELS) // 2
 # Heat under which a peak is no candidate: fewer than one in fifty of those are spines.
 FLOOR = 0.03
 # Brightness is compressed like a square root above this share of the shaft's, which evens out shot noise.
 KNEE = 0.03
-FINE_STEP, COARSE_STEP = 0.55, 1.0  # µm between planes
+FINE_STEP, COARSE_STEP = 0.5, 1.0  # µm between planes
+# The standard deviations of a head's heat in µm, in the plane and in z. Fine ones part heads that lie above each other.
+FINE_SPREADS, COARSE_SPREADS = (0.19, 0.36), (0.3, 1.0)
+FLAT_SPREADS = (0.27, LEVEL_STEP / (2 * np.pi) ** 0.5)  # in z, that of heat which fills one level
 # µm along, across and up by which a head's place is in doubt: in stacks with coarse steps, and in 2D.
 COARSE_DOUBT, FLAT_DOUBT = (0.23, 0.23, 1.4), (0.2, 0.2, 0.0)
 # Mirror images whose answers are averaged, as signs along and across.
@@ -44,14 +47,21 @@ def encode(values: Floats, columns: Floats, image: Image) -> Floats:
     cells[..., -4] = np.abs(columns[::2] + columns[1::2]) / HALF_WIDTH - 0.75
     cells[..., -3] = missing[::2, ::2, planes // 2] | missing[1::2, 1::2, planes // 2]
     cells[..., -2] = image.ndim == 2
-    cells[..., -1] = 2 * (heat_spreads(image)[1] - 0.5) * (image.ndim == 3)
+    cells[..., -1] = _coarseness(image)
     return cells
 
 
+def _coarseness(image: Image) -> float:
+    """From 0 for fine z steps, which go with sharp optics, to 1 for coarse ones."""
+    return float(np.interp(image.spacing[0], [FINE_STEP, COARSE_STEP], [0, 1])) * (image.ndim == 3)
+
+
 def heat_spreads(image: Image) -> tuple[float, float]:
-    """The standard deviations in µm of a head's heat, in the plane and in z. Fine z steps go with sharp optics."""
-    axial = float(np.clip(image.spacing[0], FINE_STEP, COARSE_STEP))
-    return 0.27 if image.ndim == 2 else float(np.interp(axial, [FINE_STEP, COARSE_STEP], [0.22, 0.3])), axial
+    """The standard deviations in µm of a head's heat, in the plane and in z."""
+    if image.ndim == 2:
+        return FLAT_SPREADS
+    lateral, axial = FINE_SPREADS + _coarseness(image) * np.subtract(COARSE_SPREADS, FINE_SPREADS)
+    return float(lateral), float(axial)
 
 
 def pooled(heat: Floats, image: Image) -> Floats:
@@ -60,8 +70,7 @@ def pooled(heat: Floats, image: Image) -> Floats:
     The peak of a head whose place is certain keeps its height.
     """
     lateral, axial = heat_spreads(image)
-    coarseness = (axial - FINE_STEP) / (COARSE_STEP - FINE_STEP)
-    blur = np.multiply(COARSE_DOUBT, coarseness) if image.ndim == 3 else np.array(FLAT_DOUBT)
+    blur = np.multiply(COARSE_DOUBT, _coarseness(image)) if image.ndim == 3 else np.array(FLAT_DOUBT)
     gain = np.float32(np.hypot(1, blur / [lateral, lateral, axial]).prod())
     return np.asarray(gain * ndimage.gaussian_filter(heat, blur / [CELL, CELL, LEVEL_STEP], mode="constant"))
 

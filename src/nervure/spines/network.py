@@ -19,7 +19,7 @@ class Layer(NamedTuple):
     skip: int | None = None
 
 
-INPUTS, OUTPUTS = 64, 12
+INPUTS, OUTPUTS = 64, 16
 LAYERS = (
     Layer(32),
     Layer(32, skip=0),

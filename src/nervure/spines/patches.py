@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from nervure.core.arrays import Floats, Ints
 from nervure.spines.examples import Example
-from nervure.spines.learned import CELL, LEVELS, MIDDLE, encode, heat_spreads
+from nervure.spines.learned import CELL, LEVEL_STEP, LEVELS, MIDDLE, encode, heat_spreads
 from nervure.spines.strips import PIXEL, PLANES, Sections, Strip, centred_grid
 
 ROWS, COLUMNS = 64, 56  # pixels
@@ -99,7 +99,7 @@ def _targets(example: Example, sections: Sections, columns: Floats, inside: Floa
         rows = np.flatnonzero(np.linalg.norm(points - centres[len(centres) // 2], axis=1) < 8)
         local = np.einsum("nri,rij->nrj", points[rows, None] - centres, inverse).astype(np.float32)
         flat = local[..., :1] ** 2 + (local[..., 1:2] - across.astype(np.float32)) ** 2
-        up = (local[..., 2:].clip(LEVELS[0] - 0.5, LEVELS[-1] + 0.5) - LEVELS.astype(np.float32)) / depth
+        up = (local[..., 2:].clip(LEVELS[0] - depth / 2, LEVELS[-1] + depth / 2) - LEVELS.astype(np.float32)) / depth
         # The caps keep clear of denormal numbers, which are slow.
         return rows, np.exp(-np.minimum(flat / (2 * spread**2), 20)), np.exp(-np.minimum(up**2 / 2, 20))
 
@@ -109,8 +109,8 @@ def _targets(example: Example, sections: Sections, columns: Floats, inside: Floa
     rows, flat, up = heats(example.heads)
     heat = overall(flat, up)
     weight = inside * example.covers(centres[:, None] + across[:, None] * axes[:, None, 1])
-    # In 2D one level stands for the two or three that a head warms in a stack.
-    by_level = np.ones(len(LEVELS)) if example.image.ndim == 3 else 2.0 * (np.arange(len(LEVELS)) == MIDDLE)
+    # A head weighs the same however many levels it warms.
+    by_level = LEVEL_STEP / depth * ((np.arange(len(LEVELS)) == MIDDLE) | (example.image.ndim == 3))
     heat_weight = weight[..., None] * by_level.astype(np.float32)
     if len(example.doubtful):
         heat_weight *= overall(*heats(example.doubtful)[1:]) < np.maximum(heat, 0.1)

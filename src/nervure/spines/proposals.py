@@ -24,8 +24,8 @@ OVERHANG = 1.5  # µm past the end of a backbone in which spines still count
 CORE = 0.3  # µm: a bump this near the axis, and within a plane of it, is a swelling of the shaft
 # Near a fork two strips show the same spine. Each keeps what is at most this much nearer to the other, in µm,
 SHARED_ZONE = 0.75
-# and of two heads this close in (x, y, z) the better one stays.
-SAME_HEAD = np.array([0.45, 0.45, 1.2])
+# and of two heads this close, in µm, the better one stays. In z they must also be more than a plane apart.
+SAME_HEAD = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,8 @@ def propose(cost: DataCost, image: Image, backbone: Forest, strips: list[Strip])
         found = Proposals.concatenate(in_threads(search, [(s, *tile) for s in strips for tile in tiles(s)]))
     offsets = found.heads - backbone.positions[nodes.query(found.heads)[1]]
     found = found.select(np.linalg.norm(offsets * [1, 1, min(CORE / image.spacing[0], 1)], axis=1) > CORE)
-    pairs = KDTree(found.heads / SAME_HEAD).query_pairs(1, output_type="ndarray")
+    reach = [SAME_HEAD, SAME_HEAD, 1.2 * max(image.spacing[0], SAME_HEAD)]
+    pairs = KDTree(found.heads / reach).query_pairs(1, output_type="ndarray")
     worse = pairs[np.arange(len(pairs)), found.scores[pairs].argmin(axis=1)]
     return found.select(np.setdiff1d(np.arange(len(found)), worse))
 

@@ -82,6 +82,13 @@ def centred_grid(count: int, step: float) -> Floats:
     return (np.arange(count) - (count - 1) / 2) * step
 
 
+def nearest_place(strips: list[Strip], point: Floats) -> tuple[Strip, float]:
+    """The strip that passes nearest a point, and the arc at which it does."""
+    gaps = [np.linalg.norm(strip.sections.centres - point, axis=1) for strip in strips]
+    nearest = int(np.argmin([gap.min() for gap in gaps]))
+    return strips[nearest], float(strips[nearest].arcs[gaps[nearest].argmin()])
+
+
 def within(image: Image, points: Floats) -> Bools:
     """Which points lie in an image. In z, which is known less well, they may be 1 µm outside."""
     (low, high), play = image.bounds, np.array([0, 0, 1])

@@ -13,6 +13,7 @@ from nervure.phantoms.spiny import SpinyPhantom, Tissue, random_spiny_phantom, s
 from nervure.phantoms.trees import wander
 from nervure.phantoms.tubes import Tubes
 from nervure.spines.examples import Example
+from nervure.spines.marking import as_marked
 from nervure.spines.paths import line_forest
 from nervure.spines.strips import PIXEL
 
@@ -27,16 +28,21 @@ def random_examples(count: int, rng: np.random.Generator) -> list[Example]:
     for child in rng.spawn(count):
         phantom = random_spiny_phantom(size=FIELD, rng=child)
         zoom = child.uniform(1, 1.6) if child.random() < (0.35 if phantom.image.ndim == 3 else 0.6) else 1.0
-        examples.append(phantom_example(phantom, max(min(zoom, LARGEST_PIXEL / phantom.image.voxel_size[0]), 1)))
+        zoom = max(min(zoom, LARGEST_PIXEL / phantom.image.voxel_size[0]), 1)
+        examples.append(as_marked(phantom_example(phantom, zoom), child))
     return examples
 
 
 def close_ups(count: int, rng: np.random.Generator) -> list[Example]:
-    """Projections of fields under 10 µm wide, as taken for uncaging and lifetime imaging."""
-    return [
-        phantom_example(random_spiny_phantom((0.08, 0.08), size=(7, 7, 4), rng=child), child.uniform(1, 1.55))
-        for child in rng.spawn(count)
-    ]
+    """Fields about 10 µm wide, as taken for uncaging and lifetime imaging: one plane, or a few projected."""
+    examples, step = [], 0.6
+    for child in rng.spawn(count):
+        phantom = random_spiny_phantom((0.08, 0.08, step), size=(7, 7, 4.8), rng=child)
+        planes, depth = int(child.integers(1, 9)), np.median(phantom.backbone.positions[:, 2])
+        first = max(round(depth / step - (planes - 1) / 2), 0)
+        slab = Image(phantom.image.pixels[first : first + planes].max(axis=0), phantom.image.voxel_size[:2])
+        examples.append(as_marked(phantom_example(replace(phantom, image=slab), child.uniform(1, 1.55)), child))
+    return examples
 
 
 def confocal_examples(count: int, rng: np.random.Generator, *, littered: bool = False) -> list[Example]:
@@ -77,7 +83,8 @@ def confocal_examples(count: int, rng: np.random.Generator, *, littered: bool = 
                 density=tissue.density * (child.random() < 0.25),
             )
         size = (pixel, pixel, between(0.25, 0.5))[: 3 if child.random() < (0.7 if littered else 0.85) else 2]
-        examples.append(phantom_example(spiny_phantom(size, tissue=tissue, microscope=microscope, rng=child)))
+        phantom = spiny_phantom(size, tissue=tissue, microscope=microscope, rng=child)
+        examples.append(as_marked(phantom_example(phantom), child))
     return examples
 
 
@@ -102,7 +109,7 @@ def detached_heads(count: int, rng: np.random.Generator) -> list[Example]:
         shaft = shaft.select(np.flatnonzero(((shaft.positions >= 0) & (shaft.positions <= size)).all(axis=1)))
         seen = [1, 1, image.ndim == 3]
         backbone = replace(shaft, positions=shaft.positions * seen)
-        examples.append(Example(image, backbone, spines.heads * seen, spines.tips * seen, "phantom"))
+        examples.append(as_marked(Example(image, backbone, spines.heads * seen, spines.tips * seen, "phantom"), child))
     return examples
 
 
