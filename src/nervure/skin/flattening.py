@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nervure.core.arrays import Array, Bools, Floats
 from nervure.core.image import Image
@@ -16,9 +17,10 @@ FINEST = 0.5  # µm: pixels are binned up to this, half an epidermal fibre's wid
 DEEPEST = 50.0  # µm of dermis that are traced
 MOST_GAIN = 3.0  # the quietest tissue is raised no further than this over the epidermis
 STAINED = 5.0  # standard deviations of noise
+FINER = 0.36  # µm. The tracer's blur and its shortest twig go by the pixel.
 DETAIL = 1.0  # µm, the scale of the unsharp mask
 # Its weight is 0 up to this contrast, rises by 1 for each so much more, and stops at this.
-NOISY, PER_WEIGHT, SHARPEST = 10.0, 8.0, 3.0
+NOISY, PER_WEIGHT, SHARPEST = 10.0, 5.0, 3.0
 SHEAF = 18.0  # µm; fibres that lie side by side are narrower than this
 QUIETED = 0.3  # the share of its noise that empty tissue keeps
 ALONG, ACROSS = 3.0, 0.55  # µm over which a dim fibre is averaged in 2D
@@ -108,7 +110,23 @@ def sharpened(flat: Image, contrast: float) -> Image:
     if flat.ndim == 3:
         return flat
     amount = np.float32(np.clip((contrast - NOISY) / PER_WEIGHT, 0, SHARPEST))
-    return replace(flat, pixels=flat.volume + amount * (flat.volume - gaussian(flat.volume, DETAIL / flat.spacing)))
+    sharp = flat.pixels + amount * (flat.pixels - gaussian(flat.volume, DETAIL / flat.spacing)[0])
+    sizes = np.array(sharp.shape)
+    counts = np.rint((sizes - 1) * np.clip(flat.spacing[1:] / FINER, 1, 2)).astype(int) + 1
+    if not amount or (counts < 1.1 * sizes).any():
+        return replace(flat, pixels=sharp)
+    down, across = map(_cubic, sizes, counts)
+    spacing = flat.spacing[1:] * (sizes - 1) / (counts - 1)
+    return Image(down @ (sharp @ across.T), spacing[::-1].tolist(), flat.origin[:2])
+
+
+def _cubic(size: int, count: int) -> csr_array:
+    """The matrix that interpolates `count` values from `size`, by Keys' cubic. It is far quicker than a spline."""
+    places = np.linspace(0, size - 1, count)[:, None]
+    near = places.astype(int) + np.arange(-1, 3)
+    x = np.abs(near - places)
+    weights = np.where(x < 1, 1 - x**2 * (2.5 - 1.5 * x), -0.5 * (x - 1) * (x - 2) ** 2).astype(np.float32)
+    return csr_array((weights.ravel(), near.clip(0, size - 1).ravel(), 4 * np.arange(count + 1)), (count, size))
 
 
 def quieted(flat: Image) -> Image:

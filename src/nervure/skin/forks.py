@@ -15,7 +15,7 @@ FURTHEST = 16.0  # µm that a fork may move back
 RELUCTANCE = 0.12
 # Twigs that have parted but still touch make one fibre that widens. What that weighs against the lines' misses,
 # the µm of even fibre that show its own width, and the variance of that width as a share of it.
-WIDENING, EVEN, UNEVEN = 4.0, 6.0, 0.005
+WIDENING, EVEN, UNEVEN = 12.0, 6.0, 0.005
 # Smoothing rounds a fork off by up to this many µm. Putting it back is resisted by this share of one line's pull.
 ROUNDED, ANCHOR = 3.0, 0.15
 

@@ -23,8 +23,8 @@ SHORTEST_TWIG = 3.0  # µm
 STEEPEST = 0.5  # µm per µm. A side branch that falls faster is another fibre, which ends here.
 # A step costs 1 per right angle of turning, and these on top.
 FORKING, DESCENDING, LEAPING, PER_LEAP_UM, PER_PATH_UM = 0.35, 1.0, 0.25, 0.05, 0.003
-# A tip may leap to a fibre this near, to one that it points at, and to a tip that points back at it (µm).
-TOUCHING, AHEAD, FACING = 2.0, 5.0, 8.0
+# A tip may leap to a fibre this near, to one that it points at, to a tip ahead, and to one that points back (µm).
+TOUCHING, SIDE, AHEAD, FACING = 2.0, 3.5, 5.0, 8.0
 AIM = np.cos(np.radians(35))
 
 
@@ -175,7 +175,7 @@ def _leaps(forest: Forest) -> Ints:
         aim, back = ways @ outward[tip], -(ways * outward[near]).sum(axis=1)
         for fits in (
             (back > 0) & (aim > 0) & ((gaps < AHEAD) & (aim + back > 1) | (np.minimum(aim, back) > AIM + gaps / 120)),
-            (aim > 0) & (gaps < TOUCHING) | (aim > AIM) & (gaps < AHEAD),
+            (aim > 0) & (gaps < TOUCHING) | (aim > AIM) & (gaps < SIDE),
         ):
             if fits.any():
                 other = int(near[fits][(gaps * (2 - aim))[fits].argmin()])

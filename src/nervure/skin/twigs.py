@@ -84,7 +84,8 @@ def _cross_sections(path: Ints, nodes: KDTree, stain: Image) -> tuple[Floats, Fl
     inside = np.clip((profiles / peaks[:, None] - EDGE) / SOFT + 0.5, 0, 1)
     for half in (inside[:, len(_OFFSETS) // 2 :], inside[:, len(_OFFSETS) // 2 :: -1]):
         half[:] = np.minimum.accumulate(half, axis=1)
-    theirs = ~np.isin(nodes.query(places)[1], path)
+    theirs = inside > 0
+    theirs[theirs] = ~np.isin(nodes.query(places[theirs])[1], path)
     return np.where((inside * theirs).max(axis=1) > 0.2, np.nan, (inside * ~theirs).sum(axis=1) * _STEP), peaks
 
 
