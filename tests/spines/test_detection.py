@@ -119,9 +119,7 @@ def test_a_beaded_axon_is_no_dendrite_and_its_beads_no_spines():
 def test_filopodia_are_found_at_their_ends():
     filopodia = [tube((x, 4, 2.5), (x + 0.5, 7.6, 2.5), 0.12) for x in (7, 15, 23)]
     spines = find_spines(imaged(tube((0, 4, 2.5), (30, 4, 2.5), 0.45), *filopodia))
-    # On so bare a dendrite, the weakest of the three falls just short of the default conciseness.
-    assert len(spines) >= 2
-    tips = spines.at(spines.conciseness - 0.25).shapes.tips
+    tips = spines.shapes.tips
     ends = np.array([[x, 7.7, 2.5] for x in (7.5, 15.5, 23.5)])
     assert tips[tips[:, 0].argsort()] == pytest.approx(ends, abs=0.5)
 

@@ -79,7 +79,7 @@ def test_a_doubtful_head_costs_more_on_a_bare_dendrite_than_among_spines():
     shafts = Forest.concatenate(line_forest(np.array([[0, y, 0], [60.0, y, 0]])) for y in (0, 20))
     heads = np.array([[30, 1, 0], *([x, 21, 0] for x in range(10, 50))], float)
     bits = sparsity_bits(shafts, heads, np.full(41, 2.0))
-    assert bits[0] == pytest.approx(np.log2(18.5 / 0.5)) and not bits[1:].any()
+    assert bits[0] == pytest.approx(np.log2(9.5 / 0.5)) and not bits[1:].any()
     # A sure spine vouches for a hopeless candidate, and not for itself.
     bits = sparsity_bits(shafts, heads[1:3], np.array([99.0, -99.0]))
-    assert bits == pytest.approx(np.log2([18.5 / 0.5, 18.5 / 1.5]))
+    assert bits == pytest.approx(np.log2([9.5 / 0.5, 9.5 / 1.5]))

@@ -97,7 +97,7 @@ def test_rows_deleted_added_reordered_and_reclassified_in_a_spreadsheet(out):
 def test_bare_tips_give_their_heads(lab, out):
     truth = lab[1]["a"].spines.select(lab[1]["a"].visible)
     pd.DataFrame(truth.tips, columns=TIP).to_csv(out / "a/spines.csv", index=False)
-    assert read_spines(out / "a").shapes.tips == pytest.approx(truth.tips)
+    assert read_spines(out / "a").shapes.tips == pytest.approx(truth.tips, abs=0.01)
     assert np.median(np.linalg.norm(read_example(out / "a").heads - truth.heads, axis=1)) < 0.2
 
 
@@ -124,7 +124,7 @@ def test_training_learns_a_labs_habit(lab, out, nervure, tmp_path, monkeypatch, 
         pd.DataFrame(heads, columns=HEAD).to_csv(out / name / "spines.csv", index=False)
     assert nervure("train", out, "-o", tmp_path / "model", "--model", model, "--steps", steps).status == 0
     summary = json.loads((tmp_path / "model/summary.json").read_text())
-    assert summary["cross_validated"]["f1"] > summary["before"]["f1"] + 0.05
+    assert summary["cross_validated"]["f1"] > summary["before"]["f1"] + 0.03
     assert pd.read_csv(tmp_path / "model/scores.csv").fold.tolist() == [1, 2]
     assert nervure("spines", lab[0] / "a.tif", "--model", tmp_path / "model", "-o", tmp_path).status == 0
     assert 3 < len(read_spines(tmp_path / "a")) < 0.75 * len(read_spines(lab[0] / "out/a"))

@@ -7,7 +7,7 @@ from nervure.core.arrays import Floats
 from nervure.core.forest import Forest
 from nervure.spines.dendrites import Dendrites
 
-SPARSE = 0.3  # spines per µm, from which on a dendrite is as spiny as those that models are fitted to
+SPARSE = 0.15  # spines per µm, from which on a dendrite is as spiny as those that models are fitted to
 PRIOR = 0.5  # spines added to a count, as by Jeffreys' prior for a rate
 ROUNDS = 30
 
