@@ -126,3 +126,17 @@ def test_a_redrawn_junction_keeps_its_side_and_top():
     result = count_nerves(drawn([(50, 90), (50, 62)]), lower)
     assert result.bases == pytest.approx(np.array([(50, 70, 0)]), abs=0.5)
     assert (result.thickness, result.outline.area) == pytest.approx((60, 200 * 60), rel=0.01)
+
+
+def test_a_fork_lies_where_its_stem_starts_to_widen():
+    """The branches are parallel, so their lines say nothing."""
+    fibres = drawn([(50, 80), (50, 35), (49, 33), (49, 15)], [(50, 35), (51, 33), (51, 15)])
+    y = fibres.forest.positions[:, 1]
+    widening = replace(fibres.forest, radii=0.4 + 0.05 * (45 - y) * ((y >= 35) & (y < 45)))
+    result = count_nerves(replace(fibres, forest=widening), EPIDERMIS)
+    assert result.tree_columns()["first_branch_y_um"] == pytest.approx([45], abs=1)
+
+
+@pytest.mark.parametrize(("tip", "ends"), [((65, 33), 2), ((56, 45), 1)])
+def test_a_side_branch_may_sink_but_not_plunge(tip, ends):
+    assert count([(50, 80), (50, 30), (50, 15)], [(50, 30), tip]).tree_columns()["ends"].tolist() == [ends]

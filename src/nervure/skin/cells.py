@@ -9,7 +9,7 @@ from nervure.core.arrays import Bools, Floats
 from nervure.core.image import Image
 from nervure.imaging.filters import gaussian
 from nervure.imaging.sampling import sample
-from nervure.skin.ground import Ground, coarsen, erode, places_in, running_median
+from nervure.skin.ground import Ground, coarsen, dilate, erode, places_in, running_median
 
 SMALLEST, LARGEST = 2.0, 8.0  # µm, of a body's radius
 SURROUND = 24.0  # µm over which the tissue around a body is measured
@@ -31,7 +31,7 @@ def find_cells(image: Image, ground: Ground, living: Bools, faintest: float) -> 
     cores = (erode(smooth, np.array([0, 2.6, 2.6]) / coarse.spacing) - around) * living
     # The tissue's own texture is a share of its glow.
     least = np.maximum(faintest, (around - ground.dark) / 2)
-    peaks = np.argwhere((cores > least) & (cores >= -erode(-cores, 4 / coarse.spacing)))
+    peaks = np.argwhere((cores > least) & (cores >= dilate(cores, 4 / coarse.spacing)))
     cells: list[list[float]] = []
     for peak in peaks[np.argsort(-cores[tuple(peaks.T)], kind="stable")]:
         centre = coarse.to_world(peak)
@@ -54,14 +54,17 @@ def _body(image: Image, centre: Floats, around: float) -> list[list[float]]:
         low, radius, high, longest = np.quantile(radii, [0.1, 0.5, 0.7, 0.9])
         centre = centre + 2 * (np.minimum(radii, radius + 1)[:, None] * _RAYS[_RADII == 1][0]).mean(axis=0)
     rim = np.median(profiles[np.searchsorted(_RADII, min(radius, LARGEST) + 1.25)])
-    # Haze is round too, but it lies over or under something brighter.
-    column = sample(near, centre + _RAYS[_RADII == 1] + np.arange(-5, 6)[:, None, None] * np.array([0, 0, 1]))
-    is_disc = SMALLEST <= radius < LARGEST and high < 1.9 * low and rim < inside / 4
-    if image.ndim == 2:
+    if not (SMALLEST <= radius < LARGEST and high < 1.9 * low and rim < inside / 4):
+        return []
+    if image.ndim == 3:
+        # Haze is round too, but it lies over or under something brighter.
+        column = sample(near, centre + _RAYS[_RADII == 1] + np.arange(-5, 6)[:, None, None] * np.array([0, 0, 1]))
+        is_body = column.mean(axis=1).max() < 1.3 * inside
+    else:
         # The halo of a bright fork is round too, but it is darker than all that it surrounds.
         is_filled = np.quantile(sample(near, centre + _RAYS[max(radius - 0.5, 1) > _RADII]), 0.1) < 1.05 * inside
-        is_disc &= is_filled and low >= SMALLEST_IN_2D and longest < LONG * low
-    return [[*centre, radius]] if is_disc and (image.ndim == 2 or column.mean(axis=1).max() < 1.3 * inside) else []
+        is_body = is_filled and low >= SMALLEST_IN_2D and longest < LONG * low
+    return [[*centre, radius]] if is_body else []
 
 
 def _without_fibres(image: Image) -> Image:

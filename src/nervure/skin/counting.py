@@ -16,6 +16,7 @@ from nervure.skin.epidermis import Epidermis, areas_of, covers
 from nervure.skin.fibres import Fibres
 from nervure.skin.forks import sharpen_forks
 from nervure.skin.innervation import Innervation
+from nervure.skin.pieces import in_long_runs, tree_totals
 from nervure.skin.splitting import Start, assemble, split
 from nervure.skin.twigs import PIGMENTED
 
@@ -85,8 +86,9 @@ def count_nerves(
     trees += [Forest(place[None], np.zeros(1), np.array([Kind.AXON]), np.array([-1])) for place in bare]
     whole = Forest.concatenate(sorted(trees, key=lambda tree: tuple(tree.positions[0])))
     whole = replace(whole, positions=np.clip(whole.positions, [*field.low, 0][:3], [*field.high, 0][:3]))
-    loose = tangle.forest.select(~reached & (tangle.rises > FOOT))
-    loose = loose.select((np.bincount(loose.trees, loose.steps) >= SHORTEST_FRAGMENT)[loose.trees]).sorted()
+    loose = tangle.forest.select(
+        in_long_runs(tangle.forest, ~reached & (tangle.rises > FOOT), SHORTEST_FRAGMENT)
+    ).sorted()
     cut = _nearest(whole.positions, tangle.forest.positions[tangle.edge]) == 0
     return Innervation(fibres, epidermis, excluded, whole, loose, cut, unmatched, added, removed)
 
@@ -200,7 +202,7 @@ def _dermal(forest: Forest, heights: Floats, dip: float) -> Bools:
     dermal[dermal] = _lowest(forest.select(dermal), heights[dermal]) < -dip
     # A low arch with no free end is a dermal bundle, under which the junction was drawn too deep.
     over = forest.select(~dermal)
-    has_end = np.bincount(over.trees, forest.graph.degrees[~dermal] <= 1)[over.trees] > 0
+    has_end = tree_totals(over, forest.graph.degrees[~dermal] <= 1) > 0
     dermal[~dermal] = ~has_end & (-_lowest(over, -heights[~dermal]) < ARCH)
     return dermal
 
@@ -208,9 +210,7 @@ def _dermal(forest: Forest, heights: Floats, dip: float) -> Bools:
 def _on_face(forest: Forest, heights: Floats, field: Field) -> Bools:
     """In a stack of epidermis alone, the stretches along the first plane that link one tree's base to another's."""
     low = heights < 0.75 * field.voxel_size[2]
-    pieces = forest.select(low)
-    exits = np.bincount(pieces.trees, _beside(forest, ~low)[low])
-    low[low] = exits[pieces.trees] > 1
+    low[low] = tree_totals(forest.select(low), _beside(forest, ~low)[low]) > 1
     return low
 
 

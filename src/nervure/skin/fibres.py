@@ -13,6 +13,7 @@ from nervure.skin.cells import find_cells
 from nervure.skin.epidermis import Epidermis
 from nervure.skin.flattening import Flattening, quieted, sharpened
 from nervure.skin.ground import Ground
+from nervure.skin.pieces import in_long_runs, tree_totals
 from nervure.skin.twigs import with_hidden_twigs, without_granules
 from nervure.tracing.centring import relax
 from nervure.tracing.methods import trace
@@ -74,9 +75,7 @@ def _without_long_bridges(forest: Forest, flat: Image) -> Forest:
     if not len(forest):
         return forest
     dark = relax(forest, sample(flat, forest.positions), 3, hold_ends=False) < DARK
-    gaps = forest.select(dark)
-    dark[dark] = (np.bincount(gaps.trees, gaps.steps) > WIDEST_GAP)[gaps.trees]
-    return forest.select(~dark)
+    return forest.select(~in_long_runs(forest, dark, WIDEST_GAP))
 
 
 def _significant(forest: Forest, flattening: Flattening) -> Forest:
@@ -91,7 +90,7 @@ def _contrast(forest: Forest, flattening: Flattening, epidermis: Epidermis | Non
         return (0.0 if flattening.noise else np.inf), True
     values = sample(flattening.excess, forest.positions) / flattening.noise
     heights = np.full(len(forest), np.inf) if epidermis is None else epidermis.junction.height(forest.positions)
-    is_rooted = (np.bincount(forest.trees, heights < 0)[forest.trees] > 0) | (epidermis is None)
+    is_rooted = (tree_totals(forest, heights < 0) > 0) | (epidermis is None)
     kinds = (is_rooted & (heights > 2), 1.0, False), (heights < 0, BUNDLE, True), (heights > 2, 1.0, True)
     for nodes, scale, is_guess in kinds:
         if forest.steps[nodes].sum() > ENOUGH:

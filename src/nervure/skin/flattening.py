@@ -11,7 +11,7 @@ from nervure.core.image import Image
 from nervure.core.kernels import in_threads, kernel
 from nervure.imaging.filters import bin_image, gaussian
 from nervure.skin.epidermis import Epidermis
-from nervure.skin.ground import COARSE, Ground, along_lines, coarsen, erode, places_in, thinned
+from nervure.skin.ground import COARSE, Ground, along_lines, coarsen, dilate, opened, places_in, thinned
 
 FINEST = 0.5  # µm: pixels are binned up to this, half an epidermal fibre's width
 DEEPEST = 50.0  # µm of dermis that are traced
@@ -72,7 +72,7 @@ class Flattening:
 
     def evened(self, peak: float) -> Image:
         """In units of `peak`. The tracer judges what is faint by the brightest fibres, so none is left brighter."""
-        glare = -erode(-gaussian(self.excess.volume * self.gain, 0.5), 2 * COARSE / self.ground.level.spacing)
+        glare = dilate(gaussian(self.excess.volume * self.gain, 0.5), 2 * COARSE / self.ground.level.spacing)
         return self._apply(self.gain / gaussian(np.maximum(glare, np.float32(peak)), 0.7))
 
     def _apply(self, gain: Floats) -> Image:
@@ -96,7 +96,7 @@ class Flattening:
 def _under_sheaves(ground: Ground, noise: float) -> Floats:
     """In a projection fibres lie so close that they raise the median. There the level comes from around them."""
     level, spans = ground.level.volume, np.array([0, SHEAF, SHEAF]) / ground.level.spacing
-    around = -erode(-erode(level, spans), spans)
+    around = opened(level, spans)
     is_stained = ground.coarse.volume - around > STAINED * noise
     return np.where(gaussian(is_stained, 2 / ground.level.spacing) > 0.15, np.minimum(level, around + noise), level)
 
@@ -115,7 +115,7 @@ def sharpened(flat: Image, contrast: float) -> Image:
     counts = np.rint((sizes - 1) * np.clip(flat.spacing[1:] / FINER, 1, 2)).astype(int) + 1
     if not amount or (counts < 1.1 * sizes).any():
         return replace(flat, pixels=sharp)
-    down, across = map(_cubic, sizes, counts)
+    down, across = map(_cubic, sizes, counts, strict=True)
     spacing = flat.spacing[1:] * (sizes - 1) / (counts - 1)
     return Image(down @ (sharp @ across.T), spacing[::-1].tolist(), flat.origin[:2])
 

@@ -9,7 +9,7 @@ from nervure.core.forest import Forest
 from nervure.core.vectors import unit_vectors
 
 # µm from a fork between which a branch's own course is taken. Nearer, the tracer bends it towards its sister.
-BENT, STRAIGHT = 2.0, 10.0
+BENT, STRAIGHT = 1.2, 10.0
 FURTHEST = 16.0  # µm that a fork may move back
 # Moving a µm costs as much as missing a branch's line by this many µm, so that parallel branches move nothing.
 RELUCTANCE = 0.12

@@ -13,7 +13,7 @@ from nervure.core.image import Image
 from nervure.imaging.filters import gaussian
 from nervure.morphometry.field import Field
 from nervure.skin.epidermis import NOT_FOUND, SIDES, THICKEST, Epidermis, Geometry, Side, Source
-from nervure.skin.ground import Ground, erode, spread
+from nervure.skin.ground import Ground, dilate, spread
 from nervure.skin.plexus import beyond_plexus
 from nervure.skin.sheets import Columns, at_heights, best_sheet, fair, is_inside
 from nervure.skin.strata import BESIDE, THINNEST, Sheet, Strata
@@ -145,7 +145,7 @@ class _Signs(NamedTuple):
     def of(cls, strata: Strata, floor: Sheet, is_sided: bool, thin: Floats) -> _Signs:
         sizes, heights = strata.columns.sizes, floor.heights[..., None]
         noise = spread(at_heights(thin, heights + np.arange(3, THINNEST) / sizes[2])[floor.seen]) or 1e-30
-        widened = -erode(-thin, np.array([8.0, 6.0, 2.0]) / sizes)
+        widened = dilate(thin, np.array([8.0, 6.0, 2.0]) / sizes)
         through = at_heights(widened, heights + np.arange(-7, 7) / sizes[2]).min(axis=2)[floor.seen]
         crossed = float(np.quantile(through, 0.995) - np.median(through))
         under = at_heights(thin, heights - np.arange(5, 25) / sizes[2])

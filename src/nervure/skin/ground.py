@@ -94,6 +94,15 @@ def erode(volume: Floats, spans: Floats) -> Floats:
     return volume
 
 
+def dilate(volume: Floats, spans: Floats) -> Floats:
+    return -erode(-volume, spans)
+
+
+def opened(volume: Floats, spans: Floats) -> Floats:
+    """Without what is bright but narrower than the box."""
+    return dilate(erode(volume, spans), spans)
+
+
 def along_lines(image: Image, along: float, across: float) -> Image:
     """A 2D image blurred by these many µm along and across whichever direction leaves each pixel brightest."""
     margin = np.ceil(3 * along / image.spacing[1:]).astype(int)

@@ -10,11 +10,7 @@ from nervure.core.errors import InputError
 from nervure.core.image import Image
 from nervure.imaging.filters import gaussian
 from nervure.morphometry.field import Field
-from nervure.skin.epidermis import (
-    NOT_FOUND,
-    Epidermis,
-    Geometry,
-)
+from nervure.skin.epidermis import NOT_FOUND, Epidermis, Geometry
 from nervure.skin.ground import Ground, along_lines, coarsen, spread, thinned
 from nervure.skin.plexus import beyond_plexus
 from nervure.skin.sheets import DETOUR, Columns, at_heights, best_sheet, crest, fair, geometry_of

@@ -16,6 +16,7 @@ from scipy.spatial import KDTree
 from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.forest import Forest, Kind
 from nervure.core.vectors import unit_vectors
+from nervure.skin.pieces import arcs_of, paths_between
 
 COURSE = 6.0  # µm over which a fibre's direction is taken
 HUB = 3.0  # µm: forks this close are one meeting of fibres, since blur parts an X into two Ys
@@ -125,10 +126,6 @@ def assemble(forest: Forest, seed: Limb, at_cell: Bools) -> tuple[Forest, Ints]:
     return tree, np.array(rows)
 
 
-def arcs_of(line: Floats) -> Floats:
-    return np.concatenate([[0], np.linalg.norm(line[1:] - line[:-1], axis=1).cumsum()])
-
-
 def _length(line: Floats) -> float:
     return float(arcs_of(line)[-1])
 
@@ -136,15 +133,6 @@ def _length(line: Floats) -> float:
 def _course(line: Floats) -> Floats:
     """The direction in which a line sets out; zero for a single point."""
     return unit_vectors(line[min(int(np.searchsorted(arcs_of(line), COURSE)), len(line) - 1)] - line[0])
-
-
-def paths_between(forest: Forest, stops: Bools) -> list[Ints]:
-    """The nodes from each stop down to the next, both included."""
-    first = (forest.parents < 0) | (stops | (forest.parents < 0))[forest.parents]
-    pieces = Forest(forest.positions, forest.radii, forest.kinds, np.where(first, -1, forest.parents))
-    order = np.lexsort((pieces.accumulate(np.ones(len(forest))), pieces.trees))
-    runs = np.split(order, np.flatnonzero(first[order])[1:])
-    return [np.r_[forest.parents[run[0]], run] for run in runs if len(run) and forest.parents[run[0]] >= 0]
 
 
 def _hubs(forest: Forest, paths: list[Ints], lengths: list[float], starts: list[Start]) -> tuple[Ints, Bools]:

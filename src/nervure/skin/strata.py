@@ -13,14 +13,8 @@ from nervure.core.image import Image
 from nervure.core.kernels import in_threads
 from nervure.imaging.filters import gaussian
 from nervure.morphometry.field import Field
-from nervure.skin.epidermis import (
-    THICKEST,
-    Epidermis,
-    Source,
-    areas_of,
-    field_outline,
-)
-from nervure.skin.ground import Ground, erode, spread
+from nervure.skin.epidermis import THICKEST, Epidermis, Source, areas_of, field_outline
+from nervure.skin.ground import Ground, opened, spread
 from nervure.skin.sheets import Columns, at_heights, best_sheet, crest, fair, is_inside
 
 FAINTEST = 0.3  # a sheet is seen where it has this share of its usual strength
@@ -74,7 +68,7 @@ class Strata:
     def without_bundles(self, width: float = THINNEST + 2) -> Strata:
         """Without what is bright but thinner than `width` µm. The plexus' halo would pass for an edge."""
         span = np.array([0, 0, width]) / self.columns.sizes
-        return replace(self, levels=-erode(-erode(self.levels, span), span))
+        return replace(self, levels=opened(self.levels, span))
 
     def band(self, heights: Floats, low: float, high: float) -> Floats:
         """Each column's mean level between two distances in µm over a sheet."""

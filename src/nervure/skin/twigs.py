@@ -11,7 +11,7 @@ from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.core.vectors import unit_vectors
 from nervure.imaging.sampling import sample
-from nervure.skin.splitting import arcs_of, paths_between
+from nervure.skin.pieces import arcs_of, in_long_runs, paths_between
 
 PIGMENTED = 24.0  # µm over the junction, up to which melanin is dense
 BROKEN = 0.35  # of a fibre's stain. A chain of granules has less than this along a third of its length.
@@ -35,9 +35,7 @@ def without_granules(forest: Forest, stain: Image, heights: Floats) -> Forest:
     if not (heights > 0).any():
         return forest
     usual = float(np.median(values[heights > 0]))
-    keep = ~((values < UNSTAINED * usual) & (heights < PIGMENTED))
-    breaks = forest.select(~keep)
-    keep[~keep] = (np.bincount(breaks.trees, breaks.steps) <= LONGEST_BREAK)[breaks.trees]
+    keep = ~in_long_runs(forest, (values < UNSTAINED * usual) & (heights < PIGMENTED), LONGEST_BREAK)
     while True:
         forest, values, heights = forest.select(keep), values[keep], heights[keep]
         keep, degrees = np.ones(len(forest), bool), forest.graph.degrees
