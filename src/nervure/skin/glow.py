@@ -44,12 +44,13 @@ def from_glow(
             if field.ndim == 2 and source == "autofluorescence":
                 floors = [(way, _settled(way.columns, floor, nerves)) for way, floor in floors]
             found = [
-                (_Signs.of(way, floor, bool(side), way.columns.read(nerves.thin)[0]), epidermis)
+                (signs, epidermis)
                 for way, floor in floors
-                if (epidermis := way.epidermis(floor, source, field, tissue.level))
+                if (signs := _Signs.of(way, floor, bool(side), way.columns.read(nerves.thin)[0])).are_dermal
+                and (epidermis := way.epidermis(floor, source, field, tissue.level))
                 and _is_epidermis(way, floor, epidermis, tissue.level, needs_top)
             ]
-            if found := [(signs, epidermis) for signs, epidermis in found if signs.are_dermal]:
+            if found:
                 return [found[_likeliest([signs for signs, _ in found])][1]]
     if is_layered:
         raise InputError(f"the image has layers, but no junction was found between dermis and epidermis; {NOT_FOUND}")

@@ -65,7 +65,10 @@ def coarsen(image: Image, size: float = COARSE) -> Image:
 def thinned(values: Array, most: int = 200_000) -> Array:
     """An even sample that is large enough for quantiles."""
     flat = values.reshape(-1)
-    return flat if len(flat) <= most else flat[(np.arange(most) * 0.6180339887498949 % 1 * len(flat)).astype(int)]
+    if len(flat) <= most:
+        return flat
+    turns = np.arange(most) * 0.6180339887498949
+    return flat[((turns - np.floor(turns)) * len(flat)).astype(int)]  # several times quicker than %
 
 
 def spread(values: Array) -> float:
