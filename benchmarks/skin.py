@@ -1,6 +1,6 @@
-"""Skin analysis against phantoms: python benchmarks/skin.py [accuracy] [stress] [loop] [speed]
+"""Skin analysis against phantoms: python benchmarks/skin.py [accuracy] [dim] [stress] [loop] [speed]
 
-Development used other seeds than these, and each seed draws its own settings.
+Development used other seeds than these, and only settings within the usual ranges of `random_skin_phantom`.
 """
 
 import sys
@@ -14,6 +14,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from timing import print_table, run_command
 
+from nervure.core.errors import InputError
+from nervure.imaging.sampling import sample
 from nervure.io.points import read_points
 from nervure.io.tiff_writer import write_image
 from nervure.models import Markov, TwoStep, fit
@@ -22,7 +24,8 @@ from nervure.skin.analysis import analyse_skin
 from nervure.skin.stains import separate_stains
 from nervure.workflows.skin import SkinOptions, skin_images
 
-SEED = 8311
+SEED = 60427
+BEYOND = 0.25  # the share of a phantom's settings that lie outside the ranges of development
 TOLERANCE = 3.0  # µm
 KINDS = ("base", "end", "first-branch")
 
@@ -35,6 +38,22 @@ def analyse(phantom, junction="membrane"):
         return analyse_skin(nerves, counterstain=counterstain, **given)
     membrane = phantom.channels["membrane"] if junction == "membrane" else None
     return analyse_skin(phantom.channels["nerves"], membrane=membrane, **given)
+
+
+def attempt(phantom, junction="membrane"):
+    """The result, or None if the image is refused or gives no density."""
+    try:
+        result = analyse(phantom, junction)
+    except InputError:
+        return None
+    return result if np.isfinite(result.density) else None
+
+
+def off_junction(phantom, result):
+    """The share of the junction that does not have the true epidermis 4 µm over it, or has it 4 µm under it."""
+    junction = result.epidermis.junction
+    under, over = (sample(phantom.mask, junction.points + rise * junction.normals) > 0.5 for rise in (-4, 4))
+    return (under | ~over).mean()
 
 
 def match(true, found):
@@ -73,17 +92,22 @@ def row(name, tallies):
 
 
 def accuracy():
-    counts = {"above": 16, "section": 4, "section-2d": 10, "bright-field": 10}
+    counts = {"above": 32, "section": 8, "section-2d": 20, "bright-field": 20}
     tallies, others, extents = {form: [] for form in FORMS}, {"mask": [], "autofluorescence": []}, []
     for form, count in counts.items():
         for seed in range(count):
-            phantom = random_skin_phantom(form, [SEED, FORMS.index(form), seed])
-            result = analyse(phantom)
+            phantom = random_skin_phantom(form, [SEED, FORMS.index(form), seed], beyond=BEYOND)
+            if not (result := attempt(phantom)):
+                print(f"Refused: {form} {seed}")
+                continue
             tallies[form].append(tally(phantom, result))
             extents.append(result.extent * (1e6 if form == "above" else 1e3) / phantom.extent - 1)
             if form != "bright-field" and seed % 4 == 0:
                 for junction, found in others.items():
-                    found.append(tally(phantom, analyse(phantom, junction)))
+                    if result := attempt(phantom, junction):
+                        found.append(tally(phantom, result))
+                    else:
+                        print(f"Refused: {form} {seed}, junction from {junction}")
     groups = {
         **tallies,
         "all stacks": tallies["above"] + tallies["section"],
@@ -92,11 +116,24 @@ def accuracy():
     }
     print_table(["Form", *HEADER], [row(name, some) for name, some in groups.items()])
     print(f"Junction length or area: {np.abs(extents).mean():.1%} off on average, {np.abs(extents).max():.1%} at most")
-    bare = [
-        len(analyse(random_skin_phantom(form, [SEED, 9, seed], density=0)).bases)
-        for seed, form in enumerate([*FORMS, *FORMS[2:] * 3])
-    ]
-    print(f"Denervated skin: {sum(bare)} crossings in {len(bare)} phantoms\n", flush=True)
+    forms = [*FORMS * 2, *FORMS[2:] * 6]
+    bare = [attempt(random_skin_phantom(form, [SEED, 9, n], density=0, beyond=BEYOND)) for n, form in enumerate(forms)]
+    crossings = [len(result.bases) if result else "refused" for result in bare]
+    print(f"Crossings in {len(bare)} phantoms of denervated skin: {crossings}\n", flush=True)
+
+
+def dim():
+    rows = []
+    for photons in (30, 10, 4, 2):
+        phantoms = [random_skin_phantom("section-2d", [SEED, 11, n], photons=photons, beyond=BEYOND) for n in range(12)]
+        for junction in ("membrane", "autofluorescence"):
+            pairs = [(phantom, result) for phantom in phantoms if (result := attempt(phantom, junction))]
+            if not pairs:
+                rows.append([photons, junction, 0, *[""] * len(HEADER)])
+                continue
+            worst = max(off_junction(*pair) for pair in pairs)
+            rows.append([photons, *row(junction, [tally(*pair) for pair in pairs]), f"{worst:.1%}"])
+    print_table(["Photons", "Junction from", *HEADER, "Junction off, at worst"], rows)
 
 
 def stress():
@@ -105,7 +142,7 @@ def stress():
         skin, optics = Skin(density=density), replace(DRY_OBJECTIVE, photons=photons)
         phantoms = (
             skin_phantom((0.6, 0.6, 1.25), (190, 190, 60), skin=skin, microscope=optics, rng=[SEED, 10, seed])
-            for seed in range(2)
+            for seed in range(3)
         )
         rows.append([photons, *row(density, [tally(phantom, analyse(phantom)) for phantom in phantoms])])
     print_table(["Photons", "Per mm²", *HEADER], rows)
@@ -150,5 +187,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["accuracy", "stress", "loop", "speed"]:
-        {"accuracy": accuracy, "stress": stress, "loop": loop, "speed": speed}[part]()
+    for part in sys.argv[1:] or ["accuracy", "dim", "stress", "loop", "speed"]:
+        {"accuracy": accuracy, "dim": dim, "stress": stress, "loop": loop, "speed": speed}[part]()

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from nervure.core.errors import InputError
-from nervure.phantoms.skin import Skin, skin_phantom
+from nervure.phantoms.skin import Skin, random_skin_phantom, skin_phantom
 
 
 def test_a_section_has_a_twentieth_of_the_density_per_mm():
@@ -21,6 +21,13 @@ def test_the_truth_lies_on_the_fibres_and_bases_on_the_membrane():
         values = ndimage.map_coordinates(image.pixels, image.to_index(phantom.truth.of_kind(kind).points).T, order=1)
         assert np.median(values) > np.quantile(image.pixels, 0.95)
     assert phantom.truth.of_kind("end").points[:, 2].mean() < phantom.truth.of_kind("base").points[:, 2].mean()
+
+
+def test_settings_can_leave_their_usual_ranges():
+    phantom = random_skin_phantom("section-2d", 0, beyond=1)
+    assert not 0.35 <= phantom.skin.radius <= 0.6
+    assert not 35 <= phantom.skin.thickness <= 70
+    assert not 0.4 <= phantom.channels["nerves"].voxel_size[0] <= 0.65
 
 
 def test_a_view_from_above_needs_a_stack():

@@ -81,10 +81,12 @@ def test_denervated_skin_has_no_crossing(bench):
     assert [bench.analyse(phantom).density for phantom in phantoms] == [0, 0, 0]
 
 
-def off_junction(phantom, result):
-    """The share of the junction that lies over 4 µm from the true one."""
-    true = mask_outline(phantom.mask).boundary
-    return (shapely.distance(true, shapely.points(result.epidermis.junction.points[:, :2])) > 4).mean()
+@pytest.mark.parametrize("form", ["section-2d", "bright-field"])
+def test_twigs_that_overlap_in_a_section_are_told_apart(bench, form):
+    phantoms = [random_skin_phantom(form, [778, seed], density=250) for seed in range(3)]
+    found = bench.scores([bench.tally(phantom, bench.analyse(phantom)) for phantom in phantoms])
+    # These are crowded. Without the rules for overlapping twigs, ends score 0.74 and first branches 0.69 at most.
+    assert (np.array(found) > [0.93, 0.78, 0.7, 0.88]).all()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def off_junction(phantom, result):
 def test_the_junction_is_not_led_astray(bench, seed, photons, junction):
     phantom = random_skin_phantom("section-2d", [777, 2, seed], photons=photons)
     result = bench.analyse(phantom, junction)
-    assert off_junction(phantom, result) < 0.03
+    assert bench.off_junction(phantom, result) < 0.03
     assert len(result.bases) == pytest.approx(phantom.crossings, rel=0.13)
 
 

@@ -34,6 +34,7 @@ DERMAL_GLOW = 0.35  # of the living epidermis' autofluorescence or counterstain
 MEMBRANE_WIDTH = 0.8  # µm, a standard deviation, blur included
 # Absorbances in red, green and blue. The first two are Ruifrok and Johnston's; melanin's is a greyer brown.
 DAB, HAEMATOXYLIN, MELANIN = np.array([(0.27, 0.57, 0.78), (0.65, 0.70, 0.29), (0.40, 0.57, 0.72)], np.float32)
+MARGIN = 0.15  # of a range, by which an unusual setting may leave it
 FORMS = ("above", "section", "section-2d", "bright-field")
 
 
@@ -238,13 +239,23 @@ def _truth(trees: list[NerveTree], field: Box) -> PointPattern:
 
 
 def random_skin_phantom(
-    form: str, rng: Rng = None, *, photons: float | None = None, density: float | None = None
+    form: str, rng: Rng = None, *, photons: float | None = None, density: float | None = None, beyond: float = 0.0
 ) -> SkinPhantom:
-    """A phantom of one of the `FORMS`, with anatomy, orientation, optics and detector drawn at random."""
+    """A phantom of one of the `FORMS`, with anatomy, orientation, optics and detector drawn at random.
+
+    Each setting has the chance `beyond` of lying outside its usual range, by up to 15% of that range.
+    """
     if form not in FORMS:
         raise InputError(f"the form is one of {', '.join(FORMS)}, not {form!r}")
     rng = np.random.default_rng(rng)
-    between = rng.uniform
+
+    def between(low: float, high: float) -> float:
+        if not beyond or rng.random() >= beyond:
+            return rng.uniform(low, high)
+        margin = MARGIN * (high - low)
+        least = low - margin if low < 0 else max(low - margin, low / 2)
+        return rng.uniform(least, low) if least < low and rng.random() < 0.5 else rng.uniform(high, high + margin)
+
     above, flat = form == "above", form in FORMS[2:]
     turn = 180 * rng.integers(2) + between(-1.5, 1.5) if above else 90 * rng.integers(4) + between(-12, 12)
     trees = TwoStep(4.0, between(2, 4), between(0, 2), between(3, 5), between(2.5, 4), between(2, 3.6), 6.0)
