@@ -146,6 +146,7 @@ def test_an_roi_is_a_window_in_the_frame_of_fijis_measurements(read, tmp_path):
         ("x,y,z (nm)\n1,1,1\n2,2,2\n", None, {}, "--column z="),
         ("x,y,group\n1,1,a\n2,2,\n", None, {}, "row 3 has no group"),
         ("x,y,group\n1,1,Control\n2,2,control\n", None, {}, "only in case"),
+        ("x,y,group\n1,1,Control\n2,2,Con\u200btrol\n", None, {}, "spell them alike"),
         ("x,y,kind\n1,1,end\n2,2,\n", None, {}, "row 3 has no kind"),
         ("x,y,animal,patient\n1,1,a,b\n", None, {}, "--column subject="),
         ("x,y,sample\n1,1,c\n", WINDOWS, {}, "c, which has no window"),

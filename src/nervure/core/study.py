@@ -135,5 +135,6 @@ def check_pairing(keys: Iterable[Sample], paired: bool | None) -> list[str]:
 
 
 def spelling(name: str) -> str:
-    """What two names share if they differ only in case, spacing, Unicode form or a final full stop."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+    """What two names share if they differ only in case, spacing, unseen characters, Unicode form or a final stop."""
+    seen = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", name)))
+    return seen.casefold().replace(" ", "").rstrip(".")
