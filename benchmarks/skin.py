@@ -50,10 +50,10 @@ def attempt(phantom, junction="membrane"):
 
 
 def off_junction(phantom, result):
-    """The share of the junction that does not have the true epidermis 4 µm over it, or has it 4 µm under it."""
-    junction = result.epidermis.junction
+    """The share of the junction that lies over 4 µm from the true one, or faces the wrong way."""
+    junction, angle = result.epidermis.junction, np.radians(phantom.skin.angle)
     under, over = (sample(phantom.mask, junction.points + rise * junction.normals) > 0.5 for rise in (-4, 4))
-    return (under | ~over).mean()
+    return (under | ~over).mean() if junction.direction @ [np.sin(angle), -np.cos(angle), 0] > 0 else 1.0
 
 
 def match(true, found):
@@ -125,7 +125,7 @@ def accuracy():
 def dim():
     rows = []
     for photons in (30, 10, 4, 2):
-        phantoms = [random_skin_phantom("section-2d", [SEED, 11, n], photons=photons, beyond=BEYOND) for n in range(12)]
+        phantoms = [random_skin_phantom("section-2d", [SEED, 12, n], photons=photons, beyond=BEYOND) for n in range(12)]
         for junction in ("membrane", "autofluorescence"):
             pairs = [(phantom, result) for phantom in phantoms if (result := attempt(phantom, junction))]
             if not pairs:

@@ -105,10 +105,17 @@ def test_the_junction_is_not_led_astray(bench, seed, photons, junction):
     assert len(result.bases) == pytest.approx(phantom.crossings, rel=0.13)
 
 
-def test_a_section_too_dim_to_show_its_junction_is_refused():
+@pytest.mark.parametrize(
+    ("seed", "settings"),
+    [
+        pytest.param([777, 2, 135], {"photons": 3}, id="thick horny layer"),
+        pytest.param([60427, 11, 5], {"photons": 4, "beyond": 0.25}, id="horny layer as thin as a plexus"),
+    ],
+)
+def test_a_section_too_dim_to_show_its_junction_is_refused(seed, settings):
     """Its top still shows, and would give a density of zero."""
     with pytest.raises(InputError, match="--epidermis"):
-        analyse_skin(random_skin_phantom("section-2d", [777, 2, 135], photons=3).channels["nerves"])
+        analyse_skin(random_skin_phantom("section-2d", seed, **settings).channels["nerves"])
 
 
 def test_a_side_that_nothing_tells_is_asked_for():

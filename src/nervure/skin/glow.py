@@ -164,7 +164,7 @@ class _Signs(NamedTuple):
             strata.columns.geometry == "section" and upright > max(level, 2 * noise),
             behind - strata.dark > 0.1 * (floor.over - floor.under),
             floor.under,
-            not is_sided and behind < darkest < (floor.under + floor.over) / 2,
+            not is_sided and behind < darkest < floor.over - (floor.over - floor.under) / 4,
         )
 
     @property
