@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial import KDTree
 
 from nervure.core import InputError
 from nervure.edits import Cut, DeleteBranch, DeleteSpine, ExcludeSample, RemoveCrossing, UnlinkSpines
@@ -171,7 +172,8 @@ def test_an_excluded_sample_is_left_out_or_refused(traces, nervure, tmp_path):
 
 def test_a_new_analysis_applies_them_again_and_lists_the_unfit(analysed, spines, nervure):
     folder = spines / "day0"
-    head = surest(folder)
+    found = read_spines(folder).shapes
+    head = found.heads[np.nanargmax(found.head_volumes)]  # which either model finds
     correct(folder, [DeleteSpine(head), DeleteSpine((0, 0, 0))])
     stored = (folder / "corrections.json").read_bytes()
     outcome = nervure("spines", analysed / "day0.tif", "-o", spines, "--conciseness", "1", "--model", "gaussian")
@@ -219,7 +221,9 @@ def test_track_follows_spines_links_and_exclusions(spines, nervure, tmp_path):
 
     before, tracks = track()
     seen = tracks[tracks.seen_as == "spine"].groupby("track").filter(lambda rows: len(rows) == 3)
-    one, other = (rows[["x_um", "y_um", "z_um"]].to_numpy() for _, rows in list(seen.groupby("track"))[:2])
+    paths = np.array([rows[["x_um", "y_um", "z_um"]] for _, rows in seen.groupby("track")])
+    # The loneliest, since a parted spine would link to a close neighbour.
+    one, other = paths[KDTree(paths[:, 1]).query(paths[:, 1], 2)[0][:, 1].argsort()[-2:]]
     correct(days[2], [DeleteSpine(one[2]), UnlinkSpines(other[2], "../day1", other[1])])
     after = track()[0]
     assert (after.stable[1], after.lost[1]) == (before.stable[1] - 2, before.lost[1] + 2)
