@@ -68,7 +68,7 @@ def thinned(values: Array, most: int = 200_000) -> Array:
     if len(flat) <= most:
         return flat
     turns = np.arange(most) * 0.6180339887498949
-    return flat[((turns - np.floor(turns)) * len(flat)).astype(int)]  # several times quicker than %
+    return np.asarray(flat[((turns - np.floor(turns)) * len(flat)).astype(int)])  # several times quicker than %
 
 
 def spread(values: Array) -> float:
