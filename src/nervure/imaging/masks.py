@@ -7,7 +7,7 @@ from nervure.core.kernels import kernel
 from nervure.imaging.background import tile_of
 from nervure.imaging.voxels import neighbour_offsets
 
-_OUTSIDE, _SEEN, _KEPT, _GROWN, _GAP, _FRAME = range(6)
+_OUTSIDE, _SEEN, _QUEUED, _KEPT, _GROWN, _GAP, _FRAME = range(7)
 
 
 def foreground(
@@ -43,12 +43,19 @@ def foreground(
     _drop_small(flat, seen, around, smallest, np.empty_like(seen))
     kept = seen[flat[seen] == _KEPT]
     grown = _grow(flat, kept, faces)
-    z, y, x = (index - 1 for index in np.unravel_index(grown, state.shape))
+    z, y, x = _indices(grown, state.shape)
     dark = volume[z, y, x] <= rim * rows[tiles[0][z], tiles[1][y], x]
     flat[grown[dark]] = _OUTSIDE
     kept = np.sort(np.concatenate([kept, grown[~dark]]))
     kept = np.sort(np.concatenate([kept, _cavities(flat, kept, faces, widest_cavity)]), kind="stable")
-    return np.column_stack(np.unravel_index(kept, state.shape)).astype(np.int32) - 1
+    return np.stack(_indices(kept, state.shape), axis=1, dtype=np.int32)
+
+
+def _indices(flat: Ints, framed: tuple[int, ...]) -> tuple[Ints, Ints, Ints]:
+    """(z, y, x) inside the frame. Dividing by a number is several times faster than `unravel_index`."""
+    rows = flat // framed[2]
+    planes = rows // framed[1]
+    return planes - 1, rows - planes * framed[1] - 1, flat - rows * framed[2] - 1
 
 
 @kernel
@@ -63,19 +70,21 @@ def _threshold(volume: Array, rows: Array, lowest: Array, tz: Array, ty: Array, 
 
 @kernel
 def _drop_small(state: Array, seen: Array, around: Array, smallest: int, queue: Array) -> None:
+    """A search ends as soon as it has enough voxels, or meets one that is kept."""
     for start in seen:
         if state[start] == _SEEN:
-            state[start], queue[0], done, size = _KEPT, start, 0, 1
-            while done < size:
+            state[start], queue[0], done, size = _QUEUED, start, 0, 1
+            large = smallest <= 1 or state[start - 1] == _KEPT
+            while done < size and not large:
                 for step in around:
                     voxel = queue[done] + step
+                    large |= state[voxel] == _KEPT
                     if state[voxel] == _SEEN:
-                        state[voxel], queue[size] = _KEPT, voxel
+                        state[voxel], queue[size] = _QUEUED, voxel
                         size += 1
-                done += 1
-            if size < smallest:
-                for k in range(size):
-                    state[queue[k]] = _OUTSIDE
+                done, large = done + 1, large or size >= smallest
+            for k in range(size):
+                state[queue[k]] = _KEPT if large else _OUTSIDE
 
 
 def _grow(state: Array, kept: Ints, faces: Ints) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nervure.core.arrays import Array, Floats, Ints
-from nervure.core.kernels import kernel
+from nervure.core.kernels import in_threads, kernel, spans, thread_count
 from nervure.core.memory import require_memory
 
 # With what the tracer builds on it, per voxel.
@@ -64,16 +64,17 @@ def link_voxels(indices: Ints, shape: tuple[int, ...], spacing: Floats) -> Voxel
     strides = np.array([(shape[1] + 1) * (shape[2] + 1), shape[2] + 1, 1])
     neighbours = np.full((len(indices), len(offsets)), -1, np.int32)
     keys = indices[:, 0] * strides[0] + indices[:, 1] * strides[1] + indices[:, 2]
-    _match(keys, offsets @ strides, neighbours)
+    shifts = offsets @ strides
+    parts = [span for span in spans(len(keys), thread_count()) if len(keys)]
+    in_threads(lambda span: _match(keys, shifts, keys.searchsorted(keys[span[0]] + shifts), *span, neighbours), parts)
     return Voxels(indices, neighbours, offsets * spacing)
 
 
 @kernel
-def _match(keys: Array, shifts: Array, neighbours: Array) -> None:
+def _match(keys: Array, shifts: Array, cursors: Array, start: int, stop: int, neighbours: Array) -> None:
     """Merge the sorted keys with their shifted selves."""
-    count, columns = neighbours.shape
-    cursors = np.zeros(columns, np.int64)
-    for i in range(count):
+    columns = neighbours.shape[1]
+    for i in range(start, stop):
         for column in range(columns // 2):
             wanted, j = keys[i] + shifts[column], cursors[column]
             while keys[j] < wanted:
