@@ -8,10 +8,11 @@ from scipy.spatial import KDTree
 
 from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.forest import Forest, Kind
+from nervure.core.vectors import arc_lengths
 from nervure.edits.places import DEPTH_WEIGHT, gaps, in_3d, weights_for
 from nervure.edits.types import Point, Points, Unfit
 from nervure.morphometry.branches import in_soma
-from nervure.spines.paths import arc_lengths, resample
+from nervure.spines.paths import resample
 
 REACH = 1.0  # µm; two analyses of one fibre lie closer together than this
 NODE_STEP = 0.3  # µm between the nodes of a drawn fibre, as between the tracer's; a cut leaves a gap of this size

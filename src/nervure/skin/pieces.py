@@ -6,10 +6,6 @@ from nervure.core.arrays import Array, Bools, Floats, Ints
 from nervure.core.forest import Forest
 
 
-def arcs_of(line: Floats) -> Floats:
-    return np.concatenate([[0], np.linalg.norm(line[1:] - line[:-1], axis=1).cumsum()])
-
-
 def paths_between(forest: Forest, stops: Bools) -> list[Ints]:
     """The nodes from each stop down to the next, both included."""
     first = (forest.parents < 0) | (stops | (forest.parents < 0))[forest.parents]

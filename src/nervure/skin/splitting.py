@@ -15,8 +15,8 @@ from scipy.spatial import KDTree
 
 from nervure.core.arrays import Bools, Floats, Ints
 from nervure.core.forest import Forest, Kind
-from nervure.core.vectors import unit_vectors
-from nervure.skin.pieces import arcs_of, paths_between
+from nervure.core.vectors import arc_lengths, unit_vectors
+from nervure.skin.pieces import paths_between
 
 COURSE = 6.0  # µm over which a fibre's direction is taken
 HUB = 3.0  # µm: forks this close are one meeting of fibres, since blur parts an X into two Ys
@@ -76,7 +76,7 @@ def split(forest: Forest, heights: Floats, starts: list[Start]) -> tuple[list[Li
             if taken[number] or (toll and limb.parent is None):
                 continue
             line = np.vstack([limb.trail[-1], forest.positions[path]])
-            ahead = min(int(np.searchsorted(arcs_of(line[1:]), 2 * COURSE)), len(path) - 1)
+            ahead = min(int(np.searchsorted(arc_lengths(line[1:]), 2 * COURSE)), len(path) - 1)
             fall = (heights[path[0]] - heights[path[ahead]]) / max(min(lengths[number], 2 * COURSE), HUB)
             turn = np.arccos(np.clip(heading @ _course(line[1:]), -1, 1)) / (np.pi / 2) if heading.any() else 0.0
             cost = (turn if limb.parent else limb.start.cost) + DESCENDING * max(fall, 0) + toll
@@ -97,7 +97,7 @@ def split(forest: Forest, heights: Floats, starts: list[Start]) -> tuple[list[Li
             continue
         taken[number] = True
         trail = np.vstack([parent.trail, forest.positions[path]])
-        trail = trail[max(int(np.searchsorted(arcs_of(trail), _length(trail) - COURSE)) - 1, 0) :]
+        trail = trail[max(int(np.searchsorted(arc_lengths(trail), _length(trail) - COURSE)) - 1, 0) :]
         limb = Limb(path, parent.start, trail, parent.distance + lengths[number], parent)
         parent.children.append(limb)
         offer(limb)
@@ -127,12 +127,12 @@ def assemble(forest: Forest, seed: Limb, at_cell: Bools) -> tuple[Forest, Ints]:
 
 
 def _length(line: Floats) -> float:
-    return float(arcs_of(line)[-1])
+    return float(arc_lengths(line)[-1])
 
 
 def _course(line: Floats) -> Floats:
     """The direction in which a line sets out; zero for a single point."""
-    return unit_vectors(line[min(int(np.searchsorted(arcs_of(line), COURSE)), len(line) - 1)] - line[0])
+    return unit_vectors(line[min(int(np.searchsorted(arc_lengths(line), COURSE)), len(line) - 1)] - line[0])
 
 
 def _hubs(forest: Forest, paths: list[Ints], lengths: list[float], starts: list[Start]) -> tuple[Ints, Bools]:

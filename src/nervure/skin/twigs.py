@@ -9,9 +9,9 @@ from scipy.spatial import KDTree
 from nervure.core.arrays import Floats, Ints
 from nervure.core.forest import Forest
 from nervure.core.image import Image
-from nervure.core.vectors import unit_vectors
+from nervure.core.vectors import arc_lengths, unit_vectors
 from nervure.imaging.sampling import sample
-from nervure.skin.pieces import arcs_of, in_long_runs, paths_between
+from nervure.skin.pieces import in_long_runs, paths_between
 
 PIGMENTED = 24.0  # µm over the junction, up to which melanin is dense
 BROKEN = 0.35  # of a fibre's stain. A chain of granules has less than this along a third of its length.
@@ -62,7 +62,7 @@ def with_hidden_twigs(forest: Forest, stain: Image, heights: Floats) -> Forest:
     single, rows, parents = np.quantile(known, SINGLE), list(range(len(forest))), forest.parents.tolist()
     for path, (widths, peaks) in zip(paths, sections, strict=True):
         surplus = widths - single + single * np.maximum(peaks / np.quantile(peaks, SINGLE) - UNEVEN, 0)
-        for stretch in _doubled(arcs_of(forest.positions[path]), surplus, is_free=degrees[path[-1]] == 1):
+        for stretch in _doubled(arc_lengths(forest.positions[path]), surplus, is_free=degrees[path[-1]] == 1):
             twig = path[stretch].tolist()
             # A twig comes from a fork, so a fibre that is heavy from the junction on only tapers.
             if heights[twig[0]] > BASAL:
@@ -73,7 +73,7 @@ def with_hidden_twigs(forest: Forest, stain: Image, heights: Floats) -> Forest:
 
 def _cross_sections(path: Ints, nodes: KDTree, stain: Image) -> tuple[Floats, Floats]:
     """At each node of a path: the stain's width in µm, NaN where it runs into another fibre's; and its peak."""
-    step = arcs_of(nodes.data[path])[-1] / (len(path) - 1)
+    step = arc_lengths(nodes.data[path])[-1] / (len(path) - 1)
     line, course = (ndimage.gaussian_filter1d(nodes.data[path], um / step, axis=0, mode="nearest") for um in (0.7, 1.2))
     sideways = unit_vectors(np.gradient(course, axis=0))[:, [1, 0, 2]] * [1, -1, 0]
     places = line[:, None] + _OFFSETS[:, None] * sideways[:, None]

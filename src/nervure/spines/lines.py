@@ -5,7 +5,8 @@ from scipy import ndimage
 
 from nervure.core.arrays import Bools, Floats
 from nervure.core.image import Image
-from nervure.spines.paths import arc_lengths, interpolate, resample, smooth_line
+from nervure.core.vectors import arc_lengths
+from nervure.spines.paths import interpolate, resample, smooth_line
 from nervure.spines.strips import PIXEL, SQUASH, STEP, Sections, centred_grid, clipped, make_strip
 
 # A spine shows for less than half of this many µm along the shaft, so a running median over them ignores it.

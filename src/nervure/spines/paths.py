@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from nervure.core.arrays import Floats, Ints
 from nervure.core.forest import Forest, Kind
+from nervure.core.vectors import arc_lengths
 
 # A path runs on through a fork if it turns by less than 60°, judged this many nodes from the fork.
 STRAIGHT = 0.5
@@ -43,10 +44,6 @@ def line_forest(points: Floats) -> Forest:
     """One unbranched dendrite through these points."""
     count = len(points)
     return Forest(points, np.full(count, NOMINAL_RADIUS), np.full(count, Kind.DENDRITE), np.arange(count) - 1)
-
-
-def arc_lengths(points: Floats) -> Floats:
-    return np.asarray(np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
 
 
 def interpolate(at: Floats, arcs: Floats, values: Floats) -> Floats:

@@ -13,9 +13,10 @@ from nervure.core.arrays import Array, Bools, Floats, Ints
 from nervure.core.forest import Forest
 from nervure.core.image import Image
 from nervure.core.kernels import in_threads, kernel
+from nervure.core.vectors import arc_lengths
 from nervure.imaging.filters import bin_image, kernel_ready
 from nervure.imaging.sampling import value_at
-from nervure.spines.paths import arc_lengths, interpolate, resample, smooth_line, straight_paths
+from nervure.spines.paths import interpolate, resample, smooth_line, straight_paths
 
 PIXEL = 0.125  # µm: three or four across the smallest heads
 PLANES = 0.5 * np.arange(-7.0, 8.0)  # µm above the backbone
