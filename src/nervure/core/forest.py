@@ -147,6 +147,10 @@ class Forest:
         children = np.flatnonzero(self.parents >= 0)
         return Graph(self.positions, np.column_stack([self.parents[children], children]))
 
+    def tree_totals(self, values: Array) -> Floats:
+        """For each node, the sum of a value over the nodes of its tree."""
+        return np.asarray(np.bincount(self.trees, values)[self.trees])
+
     def accumulate(self, values: ArrayLike) -> Floats:
         """Sum a value per node along the way from the root to each node, the root's own left out."""
         return _climb(self.parents, np.asarray(values, float))[1]

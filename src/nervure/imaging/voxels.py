@@ -65,7 +65,7 @@ def link_voxels(indices: Ints, shape: tuple[int, ...], spacing: Floats) -> Voxel
     neighbours = np.full((len(indices), len(offsets)), -1, np.int32)
     keys = indices[:, 0] * strides[0] + indices[:, 1] * strides[1] + indices[:, 2]
     shifts = offsets @ strides
-    parts = [span for span in spans(len(keys), thread_count()) if len(keys)]
+    parts = spans(len(keys), thread_count()) if len(keys) else []
     in_threads(lambda span: _match(keys, shifts, keys.searchsorted(keys[span[0]] + shifts), *span, neighbours), parts)
     return Voxels(indices, neighbours, offsets * spacing)
 

@@ -103,5 +103,5 @@ def away_directions(bases: Floats, samples: Ints | None = None) -> tuple[Floats,
     # One search serves all samples when they lie in planes further apart than any two bases of one sample.
     stacked = flat if samples is None else np.column_stack([flat, 2 * span * samples])
     distances, rows = map(np.asarray, KDTree(stacked).query(stacked, k=[2]))
-    steps, alone = flat - flat[rows[:, 0].astype(int)], distances[:, 0] > span
+    steps, alone = flat - flat[rows[:, 0].astype(int, copy=False)], distances[:, 0] > span
     return np.where(alone, np.nan, np.arctan2(steps[:, 1], steps[:, 0])), np.where(alone, np.inf, distances[:, 0])

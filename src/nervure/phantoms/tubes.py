@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from nervure.core.arrays import Bools, Floats, Ints, Rng, set_fields
 from nervure.core.forest import Forest, Graph, Kind
+from nervure.core.vectors import arc_lengths
 
 FIBRE_RADIUS = 0.3  # µm, a thin axon: for a graph, and for nodes whose radius is not known
 WAVES = 24  # enough plane waves for their sum to look Gaussian
@@ -58,7 +59,7 @@ class Tubes:
     def along(cls, points: Floats, radii: ArrayLike, brightness: ArrayLike = 1.0) -> Tubes:
         """One fibre through (n, 3) points, with one radius and brightness, or one per point."""
         pairs = np.column_stack([np.arange(len(points) - 1), np.arange(1, len(points))])
-        arcs = np.r_[0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()]
+        arcs = arc_lengths(points)
         widths, dye = (np.broadcast_to(np.asarray(values), len(points))[pairs] for values in (radii, brightness))
         return cls(points[pairs], widths, dye, arcs[pairs])
 

@@ -16,7 +16,7 @@ from nervure.skin.epidermis import Epidermis, areas_of, covers
 from nervure.skin.fibres import Fibres
 from nervure.skin.forks import sharpen_forks
 from nervure.skin.innervation import Innervation
-from nervure.skin.pieces import in_long_runs, tree_totals
+from nervure.skin.pieces import in_long_runs
 from nervure.skin.splitting import Start, assemble, split
 from nervure.skin.twigs import PIGMENTED
 
@@ -202,7 +202,7 @@ def _dermal(forest: Forest, heights: Floats, dip: float) -> Bools:
     dermal[dermal] = _lowest(forest.select(dermal), heights[dermal]) < -dip
     # A low arch with no free end is a dermal bundle, under which the junction was drawn too deep.
     over = forest.select(~dermal)
-    has_end = tree_totals(over, forest.graph.degrees[~dermal] <= 1) > 0
+    has_end = over.tree_totals(forest.graph.degrees[~dermal] <= 1) > 0
     dermal[~dermal] = ~has_end & (-_lowest(over, -heights[~dermal]) < ARCH)
     return dermal
 
@@ -210,7 +210,7 @@ def _dermal(forest: Forest, heights: Floats, dip: float) -> Bools:
 def _on_face(forest: Forest, heights: Floats, field: Field) -> Bools:
     """In a stack of epidermis alone, the stretches along the first plane that link one tree's base to another's."""
     low = heights < 0.75 * field.voxel_size[2]
-    low[low] = tree_totals(forest.select(low), _beside(forest, ~low)[low]) > 1
+    low[low] = forest.select(low).tree_totals(_beside(forest, ~low)[low]) > 1
     return low
 
 

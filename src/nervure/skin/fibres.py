@@ -13,7 +13,7 @@ from nervure.skin.cells import find_cells
 from nervure.skin.epidermis import Epidermis
 from nervure.skin.flattening import Flattening, quieted, sharpened
 from nervure.skin.ground import Ground
-from nervure.skin.pieces import in_long_runs, tree_totals
+from nervure.skin.pieces import in_long_runs
 from nervure.skin.twigs import with_hidden_twigs, without_granules
 from nervure.tracing.centring import relax
 from nervure.tracing.methods import trace
@@ -90,7 +90,7 @@ def _contrast(forest: Forest, flattening: Flattening, epidermis: Epidermis | Non
         return (0.0 if flattening.noise else np.inf), True
     values = sample(flattening.excess, forest.positions) / flattening.noise
     heights = np.full(len(forest), np.inf) if epidermis is None else epidermis.junction.height(forest.positions)
-    is_rooted = (tree_totals(forest, heights < 0) > 0) | (epidermis is None)
+    is_rooted = (forest.tree_totals(heights < 0) > 0) | (epidermis is None)
     kinds = (is_rooted & (heights > 2), 1.0, False), (heights < 0, BUNDLE, True), (heights > 2, 1.0, True)
     for nodes, scale, is_guess in kinds:
         if forest.steps[nodes].sum() > ENOUGH:

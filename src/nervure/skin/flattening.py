@@ -107,13 +107,13 @@ def to_fibre_scale(image: Image) -> Image:
 
 def sharpened(flat: Image, contrast: float) -> Image:
     """In a projection the tracer's blur would merge twigs that lie side by side. Undo it as far as noise allows."""
-    if flat.ndim == 3:
-        return flat
     amount = np.float32(np.clip((contrast - NOISY) / PER_WEIGHT, 0, SHARPEST))
+    if flat.ndim == 3 or not amount:
+        return flat
     sharp = flat.pixels + amount * (flat.pixels - gaussian(flat.volume, DETAIL / flat.spacing)[0])
     sizes = np.array(sharp.shape)
     counts = np.rint((sizes - 1) * np.clip(flat.spacing[1:] / FINER, 1, 2)).astype(int) + 1
-    if not amount or (counts < 1.1 * sizes).any():
+    if (counts < 1.1 * sizes).any():
         return replace(flat, pixels=sharp)
     down, across = map(_cubic, sizes, counts, strict=True)
     spacing = flat.spacing[1:] * (sizes - 1) / (counts - 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nervure.core.arrays import Array, Bools, Floats, Ints
+from nervure.core.arrays import Bools, Ints
 from nervure.core.forest import Forest
 
 
@@ -15,13 +15,8 @@ def paths_between(forest: Forest, stops: Bools) -> list[Ints]:
     return [np.r_[forest.parents[run[0]], run] for run in runs if len(run) and forest.parents[run[0]] >= 0]
 
 
-def tree_totals(forest: Forest, values: Array) -> Floats:
-    """For each node, the sum of a value over the nodes of its tree."""
-    return np.asarray(np.bincount(forest.trees, values)[forest.trees])
-
-
 def in_long_runs(forest: Forest, marked: Bools, length: float) -> Bools:
     """The marked nodes that hang together with others over more than `length` µm."""
     runs, long = forest.select(marked), marked.copy()
-    long[marked] = tree_totals(runs, runs.steps) > length
+    long[marked] = runs.tree_totals(runs.steps) > length
     return long

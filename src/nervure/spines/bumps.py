@@ -8,6 +8,7 @@ from nervure.core.image import Image
 from nervure.spines.strips import HALF_WIDTH, PIXEL, PLANES, Strip, centred_grid, nearest_place
 
 COLUMNS = centred_grid(round(2 * HALF_WIDTH / PIXEL), PIXEL)
+AROUND = centred_grid(49, PIXEL)  # µm along a strip, enough to estimate the bare shaft at one place
 HEAD_SCALE = 0.2  # µm: the blur at which heads stand out best
 PROFILE_SPAN = 6.0  # µm of dendrite from which the bare shaft is estimated
 PROFILE_PERCENTILE = 35  # below the median, since spines only add light
@@ -33,7 +34,7 @@ def heads_behind(image: Image, strips: list[Strip], tips: Floats) -> Floats:
     heads = tips.copy()
     for head in heads if strips else ():
         strip, arc = nearest_place(strips, head)
-        arcs = arc + centred_grid(49, PIXEL)
+        arcs = arc + AROUND
         sections, excess = strip.at(arcs), excess_light(image, strip, arcs)[1]
         inward = (sections.centres[len(arcs) // 2] - head) * [1, 1, 0]
         head += inward * min(0.5 / max(float(np.linalg.norm(inward)), 1e-9), 0.35)

@@ -9,14 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from nervure.core.arrays import Floats
-from nervure.spines.bumps import COLUMNS, excess_light
+from nervure.spines.bumps import AROUND, COLUMNS, excess_light
 from nervure.spines.examples import Example
-from nervure.spines.strips import PIXEL, centred_grid, nearest_place
+from nervure.spines.strips import nearest_place
 
 # The least prominence that a person marks: the 5th percentile in each of the two public training sets.
 LEAST_PROMINENCE = (0.068, 0.32)
 OVER_SHAFT = 0.5  # share of the shaft's light from which a place belongs to the shaft
-ALONG = centred_grid(49, PIXEL)
 
 
 def prominence(example: Example, heads: Floats) -> Floats:
@@ -29,7 +28,7 @@ def prominence(example: Example, heads: Floats) -> Floats:
         strip, arc = nearest_place(example.strips, head)
         section = strip.at(np.array([arc]))
         column = np.abs(COLUMNS - (head - section.centres[0]) @ section.axes[0, 1]).argmin()
-        light, excess = (each[len(ALONG) // 2, column, 0] for each in excess_light(example.image, strip, arc + ALONG))
+        light, excess = (each[len(AROUND) // 2, column, 0] for each in excess_light(example.image, strip, arc + AROUND))
         bare = max(light - excess, 0)
         rises[row] = (max(light, 0) ** 0.5 - bare**0.5) * (bare < OVER_SHAFT)
     return rises

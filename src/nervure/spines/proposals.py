@@ -22,7 +22,7 @@ OVERHANG = 1.5  # µm past the end of a backbone in which spines still count
 CORE = 0.3  # µm: a bump this near the axis, and within a plane of it, is a swelling of the shaft
 # Near a fork two strips show the same spine. Each keeps what is at most this much nearer to the other, in µm,
 SHARED_ZONE = 0.75
-# and of two heads this close, in µm, the better one stays. In z they must also be more than a plane apart.
+# and of two heads this close, in µm, the better one stays. In z, a little over one plane counts as close.
 SAME_HEAD = 0.45
 
 

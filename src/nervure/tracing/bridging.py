@@ -36,7 +36,7 @@ def bridge_gaps(forest: Forest, work: Working) -> Forest:
     a, b = ends[np.concatenate([rows, i])], np.concatenate([b, ends[j]])
     arms, outward = follow_arms(forest), np.zeros((len(forest), 3))
     outward[arms.nodes[:, 0]] = -arms.directions
-    sizes = np.bincount(forest.trees, forest.steps)[forest.trees] / unit
+    sizes = forest.tree_totals(forest.steps) / unit
     directed = np.minimum(sizes / 10, 1)
     across = unit_vectors(forest.positions[b] - forest.positions[a])
 

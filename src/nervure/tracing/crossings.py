@@ -35,5 +35,5 @@ def cut_rungs(forest: Forest, work: Working) -> tuple[Forest, Ints]:
 
 def restore_stalks(forest: Forest, rungs: Ints, unit: float) -> Forest:
     """Put back the rungs that were a small piece's only connection."""
-    sizes = np.bincount(forest.trees, forest.steps)[forest.trees]
+    sizes = forest.tree_totals(forest.steps)
     return join(forest, rungs[sizes[rungs].min(axis=1) < OWN_ARBOR * unit])

@@ -49,7 +49,7 @@ def root_at(forest: Forest, place: Floats) -> Forest:
     is_soma = forest.kinds == Kind.SOMA
     distances = np.linalg.norm((forest.positions - place) * SQUASH, axis=1)
     gaps = np.where(is_soma, np.maximum(distances - 2 * forest.radii, 0), distances)
-    lengths = np.bincount(forest.trees, forest.steps)[forest.trees] + 1
+    lengths = forest.tree_totals(forest.steps) + 1
     tree = forest.trees[np.argmax(lengths * (gaps <= gaps.min() + _CLICK))]
     node = int(np.argmin(np.where(forest.trees == tree, gaps, np.inf)))
     if is_soma[node] and not gaps[node]:
